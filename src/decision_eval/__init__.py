@@ -1,0 +1,1 @@
+"""Judge agent traces with a decision model."""

@@ -1,0 +1,1 @@
+"""Files -> spans -> sessions, turns and tool calls. Loose JSON stops here."""

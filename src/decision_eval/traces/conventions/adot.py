@@ -1,0 +1,75 @@
+"""ADOT moves content out of a span into a log record, `body.{input,output}.messages`, and blurs the roles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from decision_eval.traces.conventions import openinference, traceloop
+from decision_eval.traces.conventions.base import ROLE, Convention, Side, unflatten
+from decision_eval.traces.messages import Entry, Payload, role_named
+from decision_eval.traces.spans import Event, Span
+from decision_eval.traces.values import as_dict, as_list, decoded
+
+
+def recorded(event: Event, side: Side) -> list[Any]:
+    body = event.fields.get(side)
+    return as_list(body.get("messages")) if isinstance(body, dict) else []
+
+
+def _payloads(span: Span, side: Side) -> Iterator[Payload]:
+    items = [item for event in span.events for item in recorded(event, side) if isinstance(item, dict)]
+    if not items:
+        return
+    if side == "output":
+        yield _outputs(items, span)
+        return
+    entries = [_entry(item, side) for item in items]
+    if "llm.input_messages.0.message.role" in span.attributes:
+        yield from _with_roles(entries, unflatten(span.attributes, openinference.MESSAGES[side]), span)
+    elif "gen_ai.prompt.0.role" in span.attributes:
+        yield from _with_roles(entries, unflatten(span.attributes, traceloop.MESSAGES[side]), span)
+    else:
+        yield entries
+
+
+def _entry(item: dict[str, Any], side: Side) -> Entry:
+    role, content = role_named(item.get("role")) or ROLE[side], item.get("content")
+    if "parts" in item:
+        return Entry(role, {**item, "role": role})
+    if isinstance(content, dict) and ("message" in content or "content" in content):
+        return Entry(role, content.get("message", content.get("content")))
+    return Entry(role, content, loose=role == ROLE[side])
+
+
+def _outputs(items: list[dict[str, Any]], span: Span) -> Payload:
+    """Replayed assistant messages sit in the output list too, under `content`; the real reply is under `message`."""
+    replies = [item for item in items if "message" in as_dict(item.get("content"))]
+    if not replies and (len(items) > 1 or span.error is not None or "invoke_agent" not in span.name):
+        items = [item for item in items if as_dict(item.get("content")).keys() != {"content"}]
+    return [_entry(item, "output") for item in replies or items]
+
+
+def _with_roles(entries: list[Entry], skeleton: list[Any], span: Span) -> Iterator[Payload]:
+    """Pair the moved texts, which all say `user`, with the roles that stayed on the span."""
+    if len(entries) > len(skeleton) or ("input.mime_type" in span.attributes and _is_json(entries[0])):
+        yield entries[:1]  # this one was `input.value`
+        entries = entries[1:]
+    if span.attributes.get("openinference.span.kind") == "CHAIN":
+        return
+    textless = len(skeleton) - len(entries)
+    texts = iter(entries)
+    paired = []
+    for message in map(as_dict, skeleton):
+        if "contents" in message or "content" in message or (textless > 0 and "tool_calls" in message):
+            textless -= 1
+        elif entry := next(texts, None):
+            message = {**message, "content": entry.value}
+        role = role_named(message.get("role")) or "user"
+        paired.append(Entry(role, {"content": None, **message, "role": role}))
+    yield paired
+
+
+def _is_json(entry: Entry) -> bool:
+    return not isinstance(decoded(entry.value), str)
+
+
+CONVENTION = Convention(payloads=_payloads)

@@ -1,0 +1,27 @@
+"""Pydantic AI's additions to the GenAI conventions."""
+
+from collections.abc import Iterator
+
+from decision_eval.traces.conventions.base import Convention, Kind, Side
+from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.spans import Span
+
+
+def _kind(span: Span) -> Kind | None:
+    return "agent" if "final_result" in span.attributes or "pydantic_ai.all_messages" in span.attributes else None
+
+
+def _payloads(span: Span, side: Side) -> Iterator[Payload]:
+    if side == "output" and (result := span.attributes.get("final_result")) is not None:
+        yield [Entry("assistant", {"role": "assistant", "parts": [{"type": "text", "content": result}]})]
+
+
+CONVENTION = Convention(
+    kind=_kind,
+    payloads=_payloads,
+    inputs=("pydantic_ai.all_messages",),
+    tool_arguments=("tool_arguments",),
+    tool_result=("tool_response",),
+    prefix=("pydantic_ai.", "logfire."),
+    capture_hint="instrument with InstrumentationSettings(include_content=True)",
+)

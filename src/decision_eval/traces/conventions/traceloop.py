@@ -1,0 +1,40 @@
+"""Traceloop's OpenLLMetry."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from decision_eval.traces.conventions.base import Convention, Kind, Side, flat_messages, unflatten
+from decision_eval.traces.messages import Payload
+from decision_eval.traces.spans import Span
+
+_KINDS: dict[str, Kind] = {"workflow": "chain", "task": "chain", "agent": "agent", "tool": "tool"}
+_REQUESTS: dict[str, Kind] = {"chat": "model", "completion": "model", "embedding": "aside", "rerank": "aside"}
+MESSAGES: dict[Side, str] = {"input": "gen_ai.prompt.", "output": "gen_ai.completion."}
+
+
+def _kind(span: Span) -> Kind | None:
+    attributes = span.attributes
+    return _KINDS.get(str(attributes.get("traceloop.span.kind"))) or _REQUESTS.get(
+        str(attributes.get("llm.request.type"))
+    )
+
+
+def _payloads(span: Span, side: Side) -> Iterator[Payload]:
+    yield flat_messages(span, MESSAGES[side], side)
+
+
+def _definitions(span: Span) -> list[Any]:
+    present = "llm.request.functions.0.name" in span.attributes
+    return unflatten(span.attributes, "llm.request.functions.") if present else []
+
+
+CONVENTION = Convention(
+    kind=_kind,
+    payloads=_payloads,
+    definitions=_definitions,
+    inputs=("traceloop.entity.input",),
+    outputs=("traceloop.entity.output",),
+    tool_name=("traceloop.entity.name",),
+    prefix=("traceloop.",),
+    capture_hint="set TRACELOOP_TRACE_CONTENT=true",
+)

@@ -1,0 +1,83 @@
+"""What an agent did, free of any telemetry convention."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# How far back a state looks. It keeps the work for a whole session linear in its length.
+HISTORY_TURNS = 200
+
+
+class Reference(NamedTuple):
+    """Ground truth from AgentCore's reference inputs."""
+
+    expected_response: str | None = None
+    assertions: tuple[str, ...] = ()
+    trajectory: tuple[str, ...] | None = None
+
+
+NO_REFERENCE = Reference()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolCall:
+    """One use of a tool. `None` means that the trace did not record the value."""
+
+    name: str
+    arguments: object = None
+    result: str | None = None
+    error: str | None = None
+    description: str | None = None
+    span_id: str | None = None
+    twin_span_ids: tuple[str, ...] = ()  # the same call, as other instrumentations recorded it
+    nested: bool = False  # made by an agent that was itself called as a tool
+    proposed: bool = False  # not run yet, so no result is missing
+    start: int = 0
+    end: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """One request and what the agent did about it. `None` means that the trace does not hold the text."""
+
+    trace_id: str = ""
+    user: str | None = None
+    answer: str | None = None
+    system: str | None = None
+    documents: tuple[str, ...] = ()
+    tools: tuple[ToolCall, ...] = ()
+    prompt_context: tuple[str, ...] = ()  # what the application added to the model's prompt
+    available_tools: tuple[tuple[str, str], ...] = ()  # name and description
+    position: int = 0  # tells apart the turns of one trace
+    time: int = 0  # nanoseconds since the epoch; 0 if unknown
+    agent: str | None = None
+    agent_version: str | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    reference: Reference = NO_REFERENCE
+    plumbing_span_ids: tuple[str, ...] = ()  # marked as tool spans, but no tool ran
+    retrieval_unrecorded: bool = False
+    agent_failed: bool = False
+    capture_hint: str = "supply it"  # the cure for missing content
+    unreadable: str | None = None  # why extraction failed
+
+    @property
+    def evidence_unrecorded(self) -> bool:
+        """The agent looked something up, and the trace does not say what it found."""
+        return self.retrieval_unrecorded or any(
+            call.result is None and call.error is None and not call.proposed and not call.nested for call in self.tools
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session:
+    """Turns in time order."""
+
+    session_id: str
+    turns: tuple[Turn, ...]
+    history: tuple[Turn, ...] = ()  # earlier turns known only as replayed messages: evidence, never targets
+    maybe_incomplete: bool = False  # the event was close to Lambda's size limit
+    reference: Reference = NO_REFERENCE
+    group: str | None = None  # rows that are not independent of each other share one
+    question: str | None = None  # the question that a plain row was written for
+    is_row: bool = False
+    whole: bool = False  # a row that is about its whole conversation, not its last turn

@@ -1,0 +1,138 @@
+"""The spans of one trace as a tree of agents, models and tools."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+from decision_eval.traces.conventions import CONVENTIONS
+from decision_eval.traces.conventions.base import ROLE, Kind, Side
+from decision_eval.traces.messages import Entry, Payload, backwards, withheld
+from decision_eval.traces.spans import Span
+from decision_eval.traces.values import as_dict, decoded
+
+_KINDS = tuple(convention.kind for convention in CONVENTIONS if convention.kind)
+_READERS = tuple(convention.payloads for convention in CONVENTIONS if convention.payloads)
+_NAMES = {
+    field: tuple(name for convention in CONVENTIONS for name in getattr(convention, field))
+    for field in ("inputs", "outputs", "system", "tool_name", "tool_call_id", "tool_description")
+    + ("tool_arguments", "tool_result")
+}
+
+
+class Node:
+    """A span in its place. Content is decoded on demand."""
+
+    __slots__ = ("_payloads", "caller", "convention", "depth", "in_agent", "kind", "level", "parent", "span")
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.parent: Node | None = None
+        self.caller: Node | None = None  # the nearest tool, agent or model above
+        self.depth = 0
+        self.level = 0  # how many tools, retrievers and asides it runs inside
+        self.in_agent = False
+        self._payloads: dict[Side, list[Payload]] = {}
+        self.kind: Kind | None = None
+        self.convention = -1
+        for index, recognise in enumerate(_KINDS):
+            if kind := recognise(span):
+                self.kind, self.convention = kind, index
+                break
+
+    def attribute(self, field: str) -> Any:
+        """The value that any convention gives one of its named fields."""
+        attributes = self.span.attributes
+        for name in _NAMES[field]:
+            if name in attributes and attributes[name] is not None and not withheld(attributes[name]):
+                return attributes[name]
+        return None
+
+    def payloads(self, side: Side) -> list[Payload]:
+        if side not in self._payloads:
+            attributes = self.span.attributes
+            found: list[Payload] = [
+                [Entry(ROLE[side], attributes[name], loose=True)] for name in _NAMES[side + "s"] if name in attributes
+            ]
+            found += [payload for read in _READERS for payload in read(self.span, side) if payload]
+            self._payloads[side] = found
+        return self._payloads[side]
+
+    def lineage(self, seen: set["Node"]) -> list["Node"]:
+        """This span and those above it, outermost first, as far as they are not in `seen`, which they join."""
+        line, node = [], self
+        while node not in seen:
+            seen.add(node)
+            line.append(node)
+            if node.parent is None:
+                break
+            node = node.parent
+        return line[::-1]
+
+
+def build_tree(spans: list[Span]) -> list[Node]:
+    """Nodes in start order, whatever order the spans came in. Missing and cyclic parents make roots."""
+    nodes = [Node(span) for span in spans]
+    nodes.sort(key=lambda node: (node.span.start, -node.span.end, node.span.span_id if node.span.start else ""))
+    ids = {node.span.span_id for node in nodes} - {""}
+    children: dict[str, list[Node]] = {}
+    for node in nodes:
+        node.kind = node.kind or _kind_by_content(node)
+        if node.span.parent_id in ids:
+            children.setdefault(node.span.parent_id, []).append(node)
+    roots = [node for node in nodes if node.span.parent_id not in ids]
+    strays = set(_inside_tools(roots, nodes)) if len(roots) > 1 else ()
+    placed: set[Node] = set()
+    for root in roots + nodes:
+        if root not in placed:
+            root.level = int(root in strays)
+            _place(root, children, placed)
+    nodes.sort(key=lambda node: (node.span.start, node.depth if node.span.start else 0))
+    return nodes
+
+
+def _place(root: Node, children: dict[str, list[Node]], placed: set[Node]) -> None:
+    placed.add(root)
+    stack = [root]
+    while stack:
+        parent = stack.pop()
+        for node in children.get(parent.span.span_id, ()):
+            if node not in placed:
+                placed.add(node)
+                node.parent, node.depth = parent, parent.depth + 1
+                node.level = parent.level + (parent.kind in ("tool", "retriever", "aside"))
+                node.in_agent = parent.in_agent or parent.kind == "agent"
+                node.caller = parent if parent.kind in ("tool", "agent", "model") else parent.caller
+                stack.append(node)
+
+
+def _inside_tools(roots: list[Node], nodes: list[Node]) -> Iterator[Node]:
+    """Agents that lost their parent but ran strictly within a tool call were called by it."""
+    tools = [node.span for node in nodes if node.kind == "tool"]
+    starts = [span.start for span in tools]
+    ends = list(accumulate((span.end for span in tools), max))
+    for root in roots:
+        before = bisect_right(starts, root.span.start - 1)
+        if root.kind != "tool" and before and root.span.end < ends[before - 1]:
+            yield root
+
+
+def _kind_by_content(node: Node) -> Kind | None:
+    """For a span that no convention marks, and a log record whose span is missing."""
+    span = node.span
+    if not span.events and not any(key.startswith(("gen_ai.", "input.", "output.", "llm.")) for key in span.attributes):
+        return None
+    inputs, outputs = node.payloads("input"), node.payloads("output")
+    if not inputs and not outputs:
+        return None
+    if "tool.name" in span.attributes or any(len(payload) == 1 and payload[0].role == "tool" for payload in inputs):
+        return "tool"
+    for payload in outputs:
+        value = as_dict(decoded(payload[-1].value))
+        last = next(backwards(payload), None)
+        if "generations" in value or (last and last.calls):
+            return "model"
+        if last and last.role == "tool" and len(last.results) == 1 and "messages" not in as_dict(value.get("outputs", value)):
+            return "tool"
+    is_model = "gen_ai.request.model" in span.attributes or "llm.model_name" in span.attributes
+    return "model" if is_model or not span.name else "chain"

@@ -1,0 +1,131 @@
+"""Loose JSON values: decoding them, printing them, and reading ids and times from them."""
+
+import base64
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from decision_eval.errors import InputError
+
+MAX_DEPTH = 100
+_LAST_TIME = 2**63 - 1
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
+_HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+
+
+def deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise too_deep()
+    return depth + 1
+
+
+def too_deep() -> InputError:
+    return InputError(f"JSON is nested more than {MAX_DEPTH} levels deep; flatten it", "INPUT_TOO_DEEP")
+
+
+def decoded(value: Any) -> Any:
+    """The object or array that a string spells, however often it was encoded; anything else as it is."""
+    inner = value
+    while isinstance(inner, str) and inner[:64].lstrip().startswith(("{", "[", '"{', '"[', '"\\"')):
+        try:
+            inner = json.loads(inner)
+        except (ValueError, RecursionError):
+            return value
+    return value if isinstance(inner, str) else inner
+
+
+def unquoted(text: str) -> str:
+    """The text inside a JSON string literal, as serialisers of any value write it."""
+    if len(text) > 1 and text[0] == '"' == text[-1]:
+        try:
+            return str(json.loads(text))
+        except ValueError:
+            pass
+    return text
+
+
+def as_text(value: Any) -> str:
+    """A string as it is and anything else as compact JSON, safe to encode as UTF-8."""
+    text = value if isinstance(value, str) else _encode(value)
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def short_name(value: Any) -> str | None:
+    """An id or name, bounded because it ends up in keys and records."""
+    return as_text(value)[:256] if isinstance(value, str | int | float) and value != "" else None
+
+
+def first(mapping: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def hex_id(value: Any, digits: int) -> str:
+    """Hex for an id spelled as hex, base64 or an integer. Other spellings stay; an absent id is empty."""
+    if isinstance(value, str):
+        if len(value) == digits and value.islower():
+            return as_text(value)
+        if match := _HEX_ID.fullmatch(value):
+            return match[1].lower() if match[1].strip("0") else ""
+        if _BASE64_ID.fullmatch(value):
+            return base64.urlsafe_b64decode(value).hex()
+        return short_name(value) or ""
+    return f"{value % 16**digits:0{digits}x}" if isinstance(value, int) and value else ""
+
+
+def nanoseconds(value: Any) -> int:
+    """A time given as ISO text or as seconds, milli-, micro- or nanoseconds since the epoch; 0 if there is none."""
+    if isinstance(value, str):
+        try:
+            value = int(value) if value.isdigit() else float(value)
+        except ValueError:
+            try:
+                moment = datetime.fromisoformat(value)
+            except ValueError:
+                return 0
+            value = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+    if not isinstance(value, int | float) or not 0 < value < _LAST_TIME:
+        return 0
+    # Any date from 2001 to 2262 has a magnitude that gives its unit away. Smaller numbers only give an order.
+    scale = 1 if value >= 1e18 or value < 1e9 else 10**3 if value >= 1e15 else 10**6 if value >= 1e12 else 10**9
+    return int(value * scale) if value * scale < _LAST_TIME else int(value)
+
+
+def attribute_map(value: Any, depth: int = 0) -> dict[str, Any]:
+    """Attributes given as an object, an OTLP key-value list or Jaeger tags."""
+    if isinstance(value, list):
+        return {
+            item["key"]: any_value(item.get("value"), depth)
+            for item in value
+            if isinstance(item, dict) and isinstance(item.get("key"), str)
+        }
+    return as_dict(decoded(value) if isinstance(value, str) else value)
+
+
+def any_value(value: Any, depth: int = 0) -> Any:
+    """Unwrap an OTLP AnyValue."""
+    if isinstance(value, dict) and len(value) == 1:
+        [(kind, inner)] = value.items()
+        match kind.replace("_v", "V"):
+            case "stringValue" | "intValue" | "doubleValue" | "boolValue":
+                return inner
+            case "bytesValue":
+                return "[binary]"
+            case "arrayValue":
+                return [any_value(item, deeper(depth)) for item in as_list(as_dict(inner).get("values"))]
+            case "kvlistValue":
+                return attribute_map(as_dict(inner).get("values"), deeper(depth))
+    return value
