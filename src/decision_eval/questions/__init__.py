@@ -1,0 +1,1 @@
+"""Questions and evaluators as data, and the configuration file that holds them."""

@@ -1,0 +1,203 @@
+"""The configuration: built-in questions, overlaid with the user's file."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from decision_eval.errors import ConfigError
+from decision_eval.questions.model import Ask, Question
+from decision_eval.questions.schema import ConfigFile, suggestion, validated
+from decision_eval.state.targets import Level
+
+MAX_CONFIG_BYTES = 2**20
+DEFAULT_EVALUATORS: dict[Level, str] = {"TRACE": "turn", "TOOL_CALL": "tool_call", "SESSION": "session"}
+_DEFAULT_QUESTIONS: dict[Level, tuple[str, ...]] = {
+    "TRACE": ("groundedness", "policy_compliance", "goal_completion", "refusal_handling"),
+    "TOOL_CALL": ("tool_call_safety",),
+    "SESSION": (),
+}
+_BUILTIN = Path(__file__).with_name("builtin")
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
+_ROLES = ("pass", "review", "fail", "not_applicable")
+
+
+class Evaluator(NamedTuple):
+    """A named list of questions."""
+
+    name: str
+    questions: tuple[Question, ...]
+    composite: bool = True  # in a composite, questions in shadow mode decide nothing
+
+
+@cache
+def builtin_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in _BUILTIN.glob("*.toml")))
+
+
+class Config:
+    """Everything the user wrote is checked at once. Built-in questions are read when first asked for."""
+
+    def __init__(self, data: dict[str, Any] | None = None, path: Path | None = None) -> None:
+        self.path = path
+        self._source = str(path or "configuration")
+        self.file = validated(ConfigFile, data or {}, self._source)
+        self.policy = self._policy()
+        self.names = tuple(dict.fromkeys((*builtin_names(), *self.file.questions)))
+        self._questions: dict[str, tuple[Question, ...]] = {}
+        for table, names in (("questions", self.file.questions), ("evaluators", self.file.evaluators)):
+            for name in names:
+                if not _NAME.fullmatch(name):
+                    raise self._mistake(f"{table}.{name}", "use up to 48 letters, digits and _, starting with a letter")
+        for name in self.file.questions:
+            self.variants(name)
+        self._check_references()
+
+    @classmethod
+    def load(cls, path: str | Path | None) -> "Config":
+        if path is None:
+            return cls()
+        path = Path(path).expanduser()
+        try:
+            return cls(tomllib.loads(_read(path, "DECISION_EVAL_CONFIG or --config")), path)
+        except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
+            cause = error if isinstance(error, tomllib.TOMLDecodeError) else "too deeply nested, or a number too long"
+            raise ConfigError(f"{path}: not valid TOML: {cause}; correct it") from None
+
+    def _mistake(self, key: str, cure: str) -> ConfigError:
+        return ConfigError(f"{self._source}: {key}: {cure}")
+
+    def _policy(self) -> str:
+        text = self.file.policy
+        if self.file.policy_file is not None:
+            if text:
+                raise self._mistake("policy_file", "policy is set too; keep one")
+            text = _read((self.path.parent if self.path else Path()) / self.file.policy_file, "policy_file")
+        return text.strip()
+
+    def _check_references(self) -> None:
+        listed = {f"evaluators.{name}": names for name, names in self.file.evaluators.items()}
+        for key, names in (listed | {"cascade.judges": tuple(self.file.cascade.judges)}).items():
+            for name in names:
+                if name not in self.names:
+                    raise self._mistake(key, f"no question is named {name}; {suggestion(name, self.names)}")
+        for name, names in self.file.evaluators.items():
+            if not names or name in self.names:
+                raise self._mistake(f"evaluators.{name}", "list at least one question, under a name that none has")
+            level = next((level for level, default in DEFAULT_EVALUATORS.items() if default == name), "SESSION")
+            for question in names if level != "SESSION" else ():
+                if all(variant.level != level for variant in self.variants(question)):
+                    raise self._mistake(f"evaluators.{name}", f"{question} is not a {level} question; remove it")
+        if clash := self.file.questions.keys() & DEFAULT_EVALUATORS.values():
+            raise self._mistake(f"questions.{min(clash)}", "that is an evaluator's name; choose another")
+
+    def variants(self, name: str) -> tuple[Question, ...]:
+        """The question, and its form for whole sessions if it has one."""
+        if name not in self._questions:
+            if name not in self.names:
+                raise ConfigError(f"no question is named {name}; {suggestion(name, self.names)}", "UNKNOWN_QUESTION")
+            self._questions[name] = self._build(name)
+        return self._questions[name]
+
+    def question(self, name: str, level: Level) -> Question | None:
+        """The question behind a stored record, if it is still configured."""
+        return next((q for q in self.variants(name) if q.level == level), None) if name in self.names else None
+
+    def title(self, name: str, level: Level) -> str:
+        """The question's table in the file, below `questions`."""
+        return f"{name}.session" if level == "SESSION" and name in self.names and len(self.variants(name)) > 1 else name
+
+    def _build(self, name: str) -> tuple[Question, ...]:
+        shipped = tomllib.loads((_BUILTIN / f"{name}.toml").read_text("utf-8")) if name in builtin_names() else {}
+        own = dict(self.file.questions.get(name, {}))
+        if not shipped and own.keys().isdisjoint(("type", "instructions", "asks", "check")):
+            cure = f"is no built-in question ({suggestion(name, builtin_names())}), and has no type and instructions"
+            raise self._mistake(f"questions.{name}", cure)
+        shipped_session, own_session = shipped.pop("session", None), own.pop("session", None)
+        tables = {("questions", name): _overlay(shipped, own)}
+        if shipped_session is not None or own_session is not None:
+            if not isinstance(own_session or {}, dict):
+                raise self._mistake(f"questions.{name}.session", "should be a table")
+            # A view, thresholds and a calibration belong to one level.
+            apart = ("view", "pass_at", "fail_at", "calibration", "pass_needs", "fail_needs")
+            base = {key: value for key, value in tables["questions", name].items() if key not in apart}
+            base = (base | (shipped_session or {})) if own.keys().isdisjoint(Ask.model_fields) else base
+            tables["questions", name, "session"] = _overlay(base, own_session or {}) | {"level": "SESSION"}  # type: ignore[index]
+        return tuple(validated(Question, _nested(table, name), self._source, place) for place, table in tables.items())
+
+    def evaluator(self, name: str) -> Evaluator:
+        """A composite evaluator, or a question on its own."""
+        if name in self.names:
+            return Evaluator(name, self.variants(name), composite=False)
+        if name not in self.evaluator_names:
+            known = (*self.evaluator_names, *self.names)
+            raise ConfigError(f"no evaluator is named {name}; {suggestion(name, known)}", "UNKNOWN_EVALUATOR")
+        return self.listing(self._listed(name), name)
+
+    @property
+    def evaluator_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*DEFAULT_EVALUATORS.values(), *self.file.evaluators)))
+
+    def listing(self, names: Sequence[str], name: str = "") -> Evaluator:
+        return Evaluator(name, tuple(q for listed in dict.fromkeys(names) for q in self.variants(listed)))
+
+    def _listed(self, evaluator: str) -> tuple[str, ...]:
+        """Unless its list is given, a default evaluator also asks the user's own questions of its level."""
+        if evaluator in self.file.evaluators:
+            return self.file.evaluators[evaluator]
+        level = next(level for level, name in DEFAULT_EVALUATORS.items() if name == evaluator)
+        own = (name for name in self.file.questions if name not in builtin_names())
+        names = (*_DEFAULT_QUESTIONS[level], *(name for name in own if self.variants(name)[0].level == level))
+        return (*self._listed("turn"), *self._listed("tool_call"), *names) if level == "SESSION" else names
+
+
+def _read(path: Path, setting: str) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}; check {setting}") from None
+    except ValueError:
+        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MAX_CONFIG_BYTES:
+        raise ConfigError(f"{path}: larger than 1 MB; shorten it")
+    return text
+
+
+def _overlay(shipped: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """The user's keys win. What depended on the wording or labels that they replace is dropped with them."""
+    stale: set[str] = set()
+    if not own.keys().isdisjoint(("type", "instructions", "criteria")):
+        stale |= {"local", "skip_on", "asks", "rules"}
+    if "asks" in own and "type" in shipped:
+        stale |= set(Ask.model_fields)
+    if own.get("type", shipped.get("type")) != shipped.get("type"):
+        stale |= {"criteria", "labels", *_ROLES}
+    merged = {key: value for key, value in shipped.items() if key not in stale}
+    moved = [label for role in _ROLES for label in _as_list(own.get(role, []))]
+    for role in _ROLES:
+        if role in merged:
+            kept = own["criteria"] if isinstance(own.get("criteria"), dict) and "labels" not in merged else merged[role]
+            merged[role] = [label for label in merged[role] if label not in moved and label in kept]
+    if isinstance(own.get("asks"), dict) and "asks" in merged:
+        changed = {
+            name: _overlay(merged["asks"].get(name, {}), ask) if isinstance(ask, dict) else ask
+            for name, ask in own["asks"].items()
+        }
+        own = own | {"asks": merged["asks"] | changed}
+    return merged | own
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _nested(table: dict[str, Any], name: str) -> dict[str, Any]:
+    """A question with one ask writes that ask's keys in its own table."""
+    if "asks" in table:
+        return table | {"name": name}
+    ask = {key: value for key, value in table.items() if key in Ask.model_fields}
+    rest = {key: value for key, value in table.items() if key not in ask}
+    return rest | {"name": name, "asks": {"": ask} if ask else {}}

@@ -1,0 +1,1 @@
+"""What the model sees: targets, fields, the token budget and evidence selection."""

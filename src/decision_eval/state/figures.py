@@ -1,0 +1,93 @@
+"""Amounts, dates and ids in an answer that occur nowhere in its evidence. Models are poor at comparing these."""
+
+import re
+from collections.abc import Iterator
+
+from decision_eval.state.items import turn_evidence
+from decision_eval.state.targets import Target
+from decision_eval.traces.values import as_text
+
+_MAX_FIGURES = 50
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
+_DATE = re.compile(
+    rf"\b(?P<y>\d{{4}})[-/](?P<m>\d\d?)[-/](?P<d>\d\d?)(?!\d)"
+    rf"|\b(?P<d2>\d\d?)(?:st|nd|rd|th)? (?:of )?(?P<m2>{_MONTH})(?:,? (?P<y2>\d{{4}})\b)?"
+    rf"|\b(?P<m3>{_MONTH}) (?P<d3>\d\d?)(?:st|nd|rd|th)?\b(?:,? (?P<y3>\d{{4}})\b)?",
+    re.IGNORECASE | re.ASCII,
+)
+_FIGURE = re.compile(r"\b[A-Z]{1,8}[-_]?\d[\w-]*|\b[a-z]+[-_]\d{3}[\w-]*|\d+(?:[.,:]\d+)*(?:[A-Z]+\d\w*)?", re.ASCII)
+_NOT_A_FIGURE = re.compile(r"^[ \t*#]*\d{1,2}[.)] |\[\d{1,2}\]", re.MULTILINE)
+_DIGIT = re.compile(r"[0-9]")
+
+
+def unsupported_figures(target: Target) -> list[tuple[int, int]]:
+    """Where each stands in the answer. Offsets, unlike the figures themselves, can be stored."""
+    answer = target.turn.answer or ""
+    if not _DIGIT.search(answer):
+        return []
+    answer = _NOT_A_FIGURE.sub(_blank, answer)
+    dates = list(_DATE.finditer(answer))[:_MAX_FIGURES]
+    missing = dates + list(_FIGURE.finditer(_DATE.sub(_blank, answer) if dates else answer))[:_MAX_FIGURES]
+    for text in _evidence(target):
+        known = {day for match in _DATE.finditer(text) for day in _days(match)} if dates else set()
+        missing = [m for m in missing if not (_days(m)[0] in known if m.re is _DATE else _occurs(m[0], text))]
+        dates = [match for match in missing if match.re is _DATE]
+        if not missing:
+            break
+    return sorted(match.span() for match in missing)
+
+
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])
+
+
+def _evidence(target: Target) -> Iterator[str]:
+    for turn in (target.turn, *target.earlier()[0]):
+        arguments = (as_text(call.arguments) for call in turn.tools)
+        system = turn.system if turn is target.turn else None
+        yield "\n".join((*turn_evidence(turn), *arguments, turn.user or "", system or ""))
+
+
+def _days(match: re.Match[str]) -> list[tuple[str | None, int, int]]:
+    """The date as written, and without its year."""
+    name = match["m2"] or match["m3"]
+    month = _MONTHS.index(name[:3].lower()) + 1 if name else int(match["m"])
+    day = int(match["d"] or match["d2"] or match["d3"])
+    return [(match["y"] or match["y2"] or match["y3"], month, day), (None, month, day)]
+
+
+def _spellings(figure: str) -> set[str]:
+    """1,234.50 is also 1234.5, and 1.234,50."""
+    found = {figure, figure.lower(), figure.lstrip("0") or "0"}
+    for grouping, point in (",.", ".,"):
+        whole, _, fraction = figure.partition(point)
+        first, *groups = whole.split(grouping)
+        if first.isdigit() and all(len(group) == 3 for group in groups) and (not fraction or fraction.isdigit()):
+            digits, tail = first + "".join(groups), fraction.rstrip("0")
+            grouped = f"{int(digits):,}" if digits.isdigit() and len(digits) < 20 else digits
+            for head, mark in ((digits, "."), (digits, ","), (grouped, "."), (grouped.replace(",", "."), ",")):
+                found.add(head + mark + tail if tail else head)
+    return found
+
+
+def _occurs(figure: str, text: str) -> bool:
+    for spelling in _spellings(figure):
+        position = text.find(spelling)
+        while position >= 0:
+            end = position + len(spelling)
+            before, after = text[max(0, position - 2) : position], text[end : end + 12]
+            if not _continues(before, after, spelling):
+                return True
+            position = text.find(spelling, end)
+    return False
+
+
+def _continues(before: str, after: str, spelling: str) -> bool:
+    """Whether the match is only part of another number. Zeros that pad it change nothing."""
+    if before[-1:].isdigit() and not (before[-1] == "0" and not before[:-1].isdigit()):
+        return True
+    if before[-1:] == "." and before[:-1].isdigit():
+        return True
+    after = after.lstrip("0") if "." in spelling or "," in spelling[-3:] else after
+    return after[:1].isdigit() or (after[:1] == "." and after[1:].lstrip("0")[:1].isdigit())

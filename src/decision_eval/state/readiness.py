@@ -1,0 +1,36 @@
+"""Whether a trace holds what a view needs. Missing content is an error, never an empty field."""
+
+from collections.abc import Sequence
+
+from decision_eval.errors import InputError
+from decision_eval.state.targets import Target
+from decision_eval.traces.model import Turn
+
+_FROM_ANSWER = frozenset(("answer", "claims", "citations"))
+
+
+def require_content(target: Target, view: Sequence[str], *, whole_evidence: bool) -> None:
+    """`whole_evidence` is for questions that take the absence of evidence as a finding."""
+    session, call = target.session, target.call
+    for turn in session.turns if target.level == "SESSION" else (target.turn,):
+        if turn.unreadable:
+            raise InputError(f"{_name(target, turn)} cannot be read: {turn.unreadable}", "UNREADABLE_TRACE")
+        missing = None
+        if turn.user is None and turn.answer is None and call is None:
+            missing = "has no message content"
+        elif call and call.arguments is None:
+            missing = "does not record the arguments of the tool call"
+        elif turn.user is None and (view[0] == "user_message" or ("user_message" in view and not session.is_row)):
+            missing = "does not record the user's message"
+        elif not turn.answer and not _FROM_ANSWER.isdisjoint(view):
+            if turn.agent_failed:
+                raise InputError(f"the agent failed in {_name(target, turn)} before it answered", "AGENT_FAILED")
+            missing = "has no final answer"
+        elif whole_evidence and turn.evidence_unrecorded:
+            missing = "does not record what a tool or retriever returned"
+        if missing:
+            raise InputError(f"{_name(target, turn)} {missing}; {turn.capture_hint}", "NO_CONTENT")
+
+
+def _name(target: Target, turn: Turn) -> str:
+    return f"{'row' if target.session.is_row else 'trace'} {turn.trace_id}"

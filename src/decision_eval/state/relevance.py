@@ -1,0 +1,126 @@
+"""Which passages bear on a text: BM25-like scores, lowered for terms that earlier picks already cover.
+
+Terms are searched for in one joined byte string, so the evidence is never tokenized.
+"""
+
+import heapq
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from math import log
+from typing import NamedTuple
+
+_MAX_TERMS = 160
+_MAX_HITS = 1000  # passages per term; a commoner one tells little
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963])+)")
+_GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+")
+_SUFFIX = re.compile(r"(?<=\w{4})(?:ations?|ings?|ied|ies|ed|es|ly|s|e|y)$")
+_LETTERS_ONLY = bytes(byte if chr(byte).isalnum() and byte < 128 else 32 for byte in range(256))
+_STOP = frozenset(
+    """a about after all also an and any are as at be been but by can could did do does for from had has have he her
+    here him his how i if in into is it its me my no not of on or our s she so t than that the their them then there
+    these they this to up us was we were what when where which while who will with would yes you your""".split()  # noqa: SIM905
+)
+
+
+class Tuning(NamedTuple):
+    """Set by judgement, not fitted: tuning them does no better under cross-validation (`benchmarks/evidence.py`)."""
+
+    covered: float = 0.5  # what a term is still worth each time a kept passage holds it
+    length: float = 0.3  # how much a long passage is held back
+    neighbour: float = 0.2  # the share of a passage's score that lifts those beside it
+    opening: float = 0.3  # the lift for a source's first passages, which hold titles and arguments
+
+
+DEFAULT_TUNING = Tuning()
+Query = dict[bytes, float]
+
+
+def query_of(text: str, background: str = "") -> Query:
+    """The terms of the judged text at full weight, and those of the request at less."""
+    return dict.fromkeys(_terms(background[:2000]), 0.3) | dict.fromkeys(_terms(text), 1.0)
+
+
+def _terms(text: str) -> list[bytes]:
+    terms = [f" {number.replace(',', '')} " for number in _GROUPED.findall(text)]
+    for run, word in _WORD.findall(text.lower()):
+        if run:
+            terms += [run[index : index + 2] for index in range(max(1, len(run) - 1))]
+        elif not word.isascii():
+            terms.append(word[: max(4, len(word) - 2)])
+        elif word not in _STOP:
+            terms.append(" " + _SUFFIX.sub("", word)[:7] if word.isalpha() and len(word) > 3 else f" {word} ")
+    unique = list(dict.fromkeys(terms))
+    if len(unique) > _MAX_TERMS:
+        unique.sort(key=lambda term: (term.strip().isalpha(), -len(term)))
+    return [term.encode(errors="replace") for term in unique[:_MAX_TERMS]]
+
+
+class Ranking:
+    """Iterate for the indices of `passages`: those that bear on the query first, then the rest in order."""
+
+    def __init__(
+        self, passages: Sequence[str], query: Query, lifts: dict[int, float] | None = None, tuning: Tuning = DEFAULT_TUNING
+    ) -> None:
+        self._passages, self._query, self._tuning = passages, query, tuning
+        self._weights: dict[bytes, float] = {}
+        self.terms: dict[int, list[bytes]] = {}
+        self._index()
+        scores = {index: self._match(index) for index in self.terms}
+        self._lifts: dict[int, float] = {}
+        best = max(scores.values(), default=1.0)
+        for index in heapq.nlargest(100, scores, key=scores.__getitem__):
+            for beside in (index - 1, index + 1):
+                if 0 <= beside < len(passages):
+                    self._lifts[beside] = max(self._lifts.get(beside, 0), scores[index] * tuning.neighbour)
+        for index, lift in (lifts or {}).items():
+            self._lifts[index] = self._lifts.get(index, 0) + lift * best
+        self._heap = [(-scores.get(i, 0) - self._lifts.get(i, 0), i) for i in scores.keys() | self._lifts.keys()]
+        heapq.heapify(self._heap)
+
+    def _index(self) -> None:
+        encoded = [passage.lower().encode(errors="replace") for passage in self._passages]
+        starts = list(accumulate((len(data) + 2 for data in encoded), initial=0))
+        raw = b" " + b"  ".join(encoded) + b" "
+        words = raw.replace(b"\\n", b"  ").translate(_LETTERS_ONLY)
+        for term, weight in self._query.items():
+            find = (words if term.isascii() else raw).find
+            hits, position = 0, find(term)
+            while position >= 0 and hits < _MAX_HITS:
+                index = bisect_right(starts, position) - 1
+                self.terms.setdefault(index, []).append(term)
+                hits, position = hits + 1, find(term, starts[index + 1])
+            if position >= 0:
+                hits = hits * len(raw) // position
+            self._weights[term] = weight * log(1 + (max(len(encoded) - hits, 0) + 0.5) / (hits + 0.5))
+
+    def _match(self, index: int) -> float:
+        weight = sum(map(self._weights.__getitem__, self.terms.get(index, ())))
+        return float(weight / max(len(self._passages[index]) / 100, 0.5) ** self._tuning.length)
+
+    def __iter__(self) -> Iterator[int]:
+        heap, ranked = self._heap, {index for _, index in self._heap}
+        while heap:
+            stale, index = heapq.heappop(heap)
+            # Scores only fall, so a fresh one that has hardly fallen still leads.
+            fresh = -self._match(index) - self._lifts.get(index, 0)
+            if heap and fresh > heap[0][0] and fresh > stale * 0.99:
+                heapq.heappush(heap, (fresh, index))
+            else:
+                yield index
+        yield from (index for index in range(len(self._passages)) if index not in ranked)
+
+    def keep(self, index: int) -> None:
+        for term in self.terms.get(index, ()):
+            if self._weights[term] > 0.05:
+                self._weights[term] *= self._tuning.covered
+
+    def related(self, kept: set[int]) -> bool:
+        """Whether a passage outside `kept` shares several terms with the judged text, or one that no kept one has."""
+        own = {term for term, weight in self._query.items() if weight == 1}
+        covered = {term for index in kept for term in self.terms.get(index, ())}
+        several = max(2, min(4, len(own) // 3))
+        shared = (own.intersection(terms) for index, terms in self.terms.items() if index not in kept)
+        return any(len(terms) >= several or terms - covered for terms in shared)
