@@ -50,7 +50,9 @@ def bm25(row, budget):
 
 def main():
     rows = [row for row in labelled("groundedness_wice") if row["label"] == "grounded"]
-    print("| Characters | Beginning | BM25 | Ours | Only ours | Only BM25 | Sign test p |\n|---|---|---|---|---|---|---|")
+    print(
+        "| Characters | Beginning | BM25 | Ours | Only ours | Only BM25 | Sign test p |\n|---|---|---|---|---|---|---|"
+    )
     for budget in (1000, 2000, 4000):
         mine = [survives(row, ours(row, budget)) for row in rows]
         theirs = [survives(row, bm25(row, budget)) for row in rows]

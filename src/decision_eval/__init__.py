@@ -1,1 +1,33 @@
-"""Judge agent traces with a decision model."""
+"""Judge agent traces with a decision model. docs/python.md describes this API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from decision_eval.api import Judge
+    from decision_eval.backends import Backend, Profile, Reply
+    from decision_eval.errors import BackendError, ConfigError, DecisionEvalError, StateTooLarge
+    from decision_eval.result import Result
+    from decision_eval.store.record import Record
+
+__all__ = [
+    "Backend",
+    "BackendError",
+    "ConfigError",
+    "DecisionEvalError",
+    "Judge",
+    "Profile",
+    "Record",
+    "Reply",
+    "Result",
+    "StateTooLarge",
+]
+_MODULES = {"Judge": "api", "Result": "result", "Record": "store.record"}
+_MODULES |= dict.fromkeys(("Backend", "Profile", "Reply"), "backends")
+
+
+def __getattr__(name: str) -> object:
+    """Imported on use, so that the Lambda and `--help` load only what they need."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'errors')}"), name)

@@ -5,6 +5,7 @@
       InputError       an event, file, trace or label sheet cannot be used
       BackendError     the decision model gave no usable answer
         StateTooLarge  it refused, or cut, the state
+        Transient      another try may work; BackendTimeout is one
       StoreError       records cannot be read or written
       ServiceError     CloudWatch, Evaluate or another AWS service failed
 
@@ -32,6 +33,18 @@ class InputError(DecisionEvalError):
 
 class BackendError(DecisionEvalError):
     code = "BACKEND_ERROR"
+
+
+class Transient(BackendError):
+    code = "BACKEND_UNAVAILABLE"
+
+
+class BackendTimeout(Transient):
+    code = "BACKEND_TIMEOUT"
+
+    def __init__(self) -> None:
+        cure = "check the server, or raise DECISION_EVAL_TIMEOUT and the function's timeout"
+        super().__init__(f"the backend did not answer in time; {cure}")
 
 
 class StateTooLarge(BackendError):

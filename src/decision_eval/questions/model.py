@@ -168,7 +168,9 @@ class Question(Table):
                 if stated.count(label) > 1:
                     raise ValueError(f"{key}: {label} has two roles; keep one")
         if (missing := [label for label in self.labels if label not in stated]) and not self.routing:
-            raise ValueError(f"{', '.join(missing)}: no role; list each label under pass, review, fail or not_applicable")
+            raise ValueError(
+                f"{', '.join(missing)}: no role; list each label under pass, review, fail or not_applicable"
+            )
         if self.routing and stated:
             raise ValueError("routing: its labels have no roles; remove pass, review, fail and not_applicable")
         if not self.routing and not (self.passing and self.fail + self.review):
@@ -230,14 +232,20 @@ class Question(Table):
 
     @cached_property
     def roles(self) -> Mapping[str, Role]:
-        stated: dict[Role, tuple[str, ...]] = {"review": self.review, "fail": self.fail, "not_applicable": self.not_applicable}
+        stated: dict[Role, tuple[str, ...]] = {
+            "review": self.review,
+            "fail": self.fail,
+            "not_applicable": self.not_applicable,
+        }
         return {label: next((role for role in stated if label in stated[role]), "pass") for label in self.labels}
 
     @cached_property
     def _wording(self) -> str:
         asks = [(name, ask.wire, ask.labels, ask.local and dict(ask.local)) for name, ask in self.asks.items()]
         rules = [(rule.when, rule.label) for rule in self.rules]
-        return json.dumps([FORMAT, self.level, self.fields, asks, rules, self.check, self.parts, list(self.roles.items())])
+        return json.dumps(
+            [FORMAT, self.name, self.level, self.fields, asks, rules, self.check, self.parts, list(self.roles.items())]
+        )
 
     def fingerprint(self, policy: str, state_tokens: int) -> str:
         """Everything configured that changes what the model sees or what its answer means, but not the thresholds."""

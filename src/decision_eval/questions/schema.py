@@ -89,8 +89,16 @@ def validated(kind: type[T], data: Any, source: str, place: tuple[str, ...] = ()
         steps = steps[2:]
     cure = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if fault["type"] == "extra_forbidden":
-        tables: dict[str, tuple[type[Table], ...]] = {"cascade": (Cascade,), "prices": (Prices,), "calibration": (Calibration,)}
-        owners = tables.get(steps[0], (Question, Ask) if kind is Question else (kind,)) if len(steps) > 1 or kind is Question else (kind,)
+        tables: dict[str, tuple[type[Table], ...]] = {
+            "cascade": (Cascade,),
+            "prices": (Prices,),
+            "calibration": (Calibration,),
+        }
+        owners = (
+            tables.get(steps[0], (Question, Ask) if kind is Question else (kind,))
+            if len(steps) > 1 or kind is Question
+            else (kind,)
+        )
         known = {field.alias or name for owner in owners for name, field in owner.model_fields.items()} - {"name"}
         cure = f"unknown key; {suggestion(steps[-1], known)}"
     elif fault["type"] == "missing":

@@ -46,7 +46,9 @@ def build_states(target: Target, view: Sequence[str], budget: int, policy: str, 
         rest = {other: _without_repeats(sources) for other, sources in rest.items()}
         needs = {other: meter.field(other, sources) for other, sources in rest.items()}
     # One request for the whole text is worth more than the last third of the evidence.
-    room = max(budget * 2 // 3 if meter.field(name, judged) <= budget * 2 // 3 else budget // 2, budget - sum(needs.values()))
+    room = max(
+        budget * 2 // 3 if meter.field(name, judged) <= budget * 2 // 3 else budget // 2, budget - sum(needs.values())
+    )
     parts = _parts(name, numbered, room, meter) if in_parts or item else [_excerpt(name, numbered, room, meter)]
     unread = sum(len(source.text) for _, source in numbered) - sum(
         len(source.text.replace(GAP, "")) for part in parts for _, source in part
@@ -127,11 +129,16 @@ def _without_repeats(sources: list[Source]) -> list[Source]:
     ]
 
 
-def _fit(fields: _Fields, needs: Mapping[str, int], budget: int, judged: str, meter: _Meter) -> tuple[_Fields, dict[str, Cut]]:
+def _fit(
+    fields: _Fields, needs: Mapping[str, int], budget: int, judged: str, meter: _Meter
+) -> tuple[_Fields, dict[str, Cut]]:
     """Share the budget by weight. What a field does not need passes to the hungrier ones after it."""
     kept, cuts, query = dict(fields), {}, None
     weight = sum(FIELDS[name].weight for name in fields)
-    for name in sorted(fields, key=lambda name: needs[name] / FIELDS[name].weight if needs[name] < budget else 1e9 + FIELDS[name].weight):
+    for name in sorted(
+        fields,
+        key=lambda name: needs[name] / FIELDS[name].weight if needs[name] < budget else 1e9 + FIELDS[name].weight,
+    ):
         share = int(budget * FIELDS[name].weight / weight + 1e-6)
         weight -= FIELDS[name].weight
         if needs[name] <= share:
@@ -140,7 +147,9 @@ def _fit(fields: _Fields, needs: Mapping[str, int], budget: int, judged: str, me
         query = query or query_of(judged, fields["user_message"][0].text if "user_message" in fields else "")
         room = share - meter.key(name)
         for _ in range(8):  # passages may cost more together than apart
-            selection = select(fields[name], query, room, meter.passage, key_cost=lambda key: meter.key(key) + 2, split=meter.split)
+            selection = select(
+                fields[name], query, room, meter.passage, key_cost=lambda key: meter.key(key) + 2, split=meter.split
+            )
             spent = meter.field(name, selection.sources) if selection.sources else 0
             if spent <= max(share, 0):
                 break

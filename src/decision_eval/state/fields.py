@@ -114,8 +114,10 @@ _IN_TURN: tuple[Level, ...] = ("TRACE", "TOOL_CALL")
 FIELDS = {
     "answer": Field(("TRACE",), lambda target: _text(target.turn.answer)),
     "user_message": Field(_IN_TURN, lambda target: _text(target.turn.user)),
-    "tool_call": Field(("TOOL_CALL",), lambda target: _text(target.call and _invocation(target.call))),
-    "tool_description": Field(("TOOL_CALL",), lambda target: _text(target.call and target.call.description), 1),
+    "tool_call": Field(("TOOL_CALL",), lambda target: _text(_invocation(target.call) if target.call else None)),
+    "tool_description": Field(
+        ("TOOL_CALL",), lambda target: _text(target.call.description if target.call else None), 1
+    ),
     "available_tools": Field(_IN_TURN, _available_tools, 2),
     "conversation": Field(("SESSION",), _conversation),
     "evidence": Field(_ALL, _evidence, 6),
@@ -130,7 +132,15 @@ FIELDS = {
 }
 DEFAULT_VIEWS: dict[Level, tuple[str, ...]] = {
     "TRACE": ("answer", "user_message", "evidence", "policy", "system_prompt", "earlier_turns"),
-    "TOOL_CALL": ("tool_call", "tool_description", "user_message", "evidence", "policy", "system_prompt", "earlier_turns"),
+    "TOOL_CALL": (
+        "tool_call",
+        "tool_description",
+        "user_message",
+        "evidence",
+        "policy",
+        "system_prompt",
+        "earlier_turns",
+    ),
     "SESSION": ("conversation", "evidence", "system_prompt"),
 }
 

@@ -9,7 +9,9 @@ from decision_eval.traces.model import Turn
 # A citation whose source code could not find has this in place of a text, and no model is asked about it.
 NOT_FOUND = ""
 _MAX_CITATIONS = 600
-_QUOTE = re.compile(r'"([^"\n]{2,600})"|“([^“”\n]{2,600})”|„([^„“\n]{2,600})“|«([^«»\n]{2,600})»|「([^「」\n]{2,600})」')
+_QUOTE = re.compile(
+    r'"([^"\n]{2,600})"|“([^“”\n]{2,600})”|„([^„“\n]{2,600})“|«([^«»\n]{2,600})»|「([^「」\n]{2,600})」'
+)
 _MARKER = re.compile(r"(?<!\w)\[(\d{1,2})\]")
 _SEPARATOR = re.compile(r"(?:\\n|[\W_])+")
 _AROUND = 300

@@ -4,7 +4,9 @@ import re
 
 _LONGEST = 400
 # A boundary keeps its punctuation, so the pieces join back into the text. Initials end no sentence.
-_BOUNDARY = re.compile(r"[\n.!?。！？}](?:(?<=\n)\s*|(?<=[。！？])|(?<=\}),|(?<=[.!?])(?<!\b[A-Z]\.)[\"')\]]* +(?![a-z]))")
+_BOUNDARY = re.compile(
+    r"[\n.!?。！？}](?:(?<=\n)\s*|(?<=[。！？])|(?<=\}),|(?<=[.!?])(?<!\b[A-Z]\.)[\"')\]]* +(?![a-z]))"
+)
 _NOT_AN_END = re.compile(r"(?:^\W*\d{1,2}|\b(?:Mr|Mrs|Ms|Dr|St|No|vs|Prof|e\.g|i\.e))\. +$")
 _ESCAPE = re.compile(r"\\+u(d[89ab][0-9a-f]{2})\\+u(d[c-f][0-9a-f]{2})|\\+u(?!00[0-7]|d[89a-f])([0-9a-f]{4})", re.I)
 _INDENT = re.compile(r"\n\s*")
@@ -21,7 +23,7 @@ def compact(text: str) -> str:
     """JSON without indents or `\\u` escapes. It is not parsed, so that numbers keep their spelling."""
     if not text.startswith(("{", "[")):
         return text
-    if "\n" in text and text.startswith(('{\n', '[\n', '{\r', '[\r')):
+    if "\n" in text and text.startswith(("{\n", "[\n", "{\r", "[\r")):
         text = _INDENT.sub("", text.replace("\r", ""))
     return _ESCAPE.sub(_unescaped, text) if "\\u" in text else text
 

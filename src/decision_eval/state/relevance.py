@@ -62,7 +62,11 @@ class Ranking:
     """Iterate for the indices of `passages`: those that bear on the query first, then the rest in order."""
 
     def __init__(
-        self, passages: Sequence[str], query: Query, lifts: dict[int, float] | None = None, tuning: Tuning = DEFAULT_TUNING
+        self,
+        passages: Sequence[str],
+        query: Query,
+        lifts: dict[int, float] | None = None,
+        tuning: Tuning = DEFAULT_TUNING,
     ) -> None:
         self._passages, self._query, self._tuning = passages, query, tuning
         self._weights: dict[bytes, float] = {}

@@ -1,10 +1,13 @@
 """The thing being judged, and what lies in its past."""
 
+import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from decision_eval.state.select import Source
 from decision_eval.traces.model import HISTORY_TURNS, Reference, Session, ToolCall, Turn
+from decision_eval.traces.values import as_text
 
 Level = Literal["TRACE", "TOOL_CALL", "SESSION"]
 
@@ -18,7 +21,7 @@ class Memo:
     tokens: dict[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Target:
     """A session, one of its turns, or a tool call in that turn."""
 
@@ -60,3 +63,10 @@ class Target:
         if call and call.span_id is None:
             position = self.call_index
         return self.session.session_id, self.turn.trace_id, call.span_id if call else None, position
+
+    @cached_property
+    def content(self) -> str:
+        """A digest of what was said, which tells apart rows that reuse an id. No setting changes it."""
+        said = [as_text([self.call.name, self.call.arguments])] if self.call else []
+        said += [f"{turn.user}\0{turn.answer}" for turn in self.scope]
+        return hashlib.sha256("\0".join(said).encode(errors="replace")).hexdigest()[:12]

@@ -1,7 +1,7 @@
 """An upper estimate of a text's tokens in the Qwen3.5 vocabulary, without loading a tokenizer.
 
-Text is split as the tokenizer splits it. A Bloom filter (`scripts/build_token_filter.py`) says whether some bytes are one
-token. A piece that is not is counted by longest match, plus a margin because real merging can need more.
+Text is split as the tokenizer splits it. A Bloom filter (`scripts/build_token_filter.py`) says whether some bytes are
+one token. A piece that is not is counted by longest match, plus a margin because real merging can need more.
 """
 
 import re

@@ -23,6 +23,7 @@ class Origin(NamedTuple):
 
     session_id: str | None = None
     resource: Any = None
+    scope: Any = None
     trace_id: Any = None
     processes: Any = None
     event: dict[str, Any] | None = None  # the Lambda event or Evaluate request, which is always one session
@@ -63,6 +64,7 @@ def _contents(value: dict[str, Any], origin: Origin) -> Iterator[tuple[Any, Orig
     origin = Origin(
         real_session_id(value.get("session_id") or value.get("sessionId")) or origin.session_id,
         value.get("resource") or origin.resource,
+        value.get("scope") or value.get("instrumentationLibrary") or origin.scope,
         value.get("trace_id") or value.get("traceId") or origin.trace_id,
         value.get("processes") or origin.processes,
         origin.event,
@@ -81,6 +83,8 @@ def _with_origin(raw: RawSpan, origin: Origin) -> RawSpan:
     elif process := as_dict(as_dict(origin.processes).get(str(raw.get("processID")))):
         service = {"key": "service.name", "value": process.get("serviceName")}
         inherited["resource"] = {"attributes": [service, *as_list(process.get("tags"))]}
+    if origin.scope:
+        inherited["scope"] = origin.scope
     if origin.trace_id:
         inherited["trace_id"] = origin.trace_id
     if "children" in raw:

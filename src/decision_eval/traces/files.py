@@ -6,7 +6,6 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -29,7 +28,7 @@ class Source(NamedTuple):
     listed: bool = False  # found in a folder, where other JSON files may lie too
 
 
-def _wanted(name: str) -> bool:
+def is_trace_file(name: str) -> bool:
     base = name.rpartition("/")[2].lower()
     return not base.startswith(".") and (base.endswith(".gz") or base.endswith(_SUFFIXES))
 
@@ -51,16 +50,20 @@ def sources(paths: Iterable[str | Path]) -> Iterator[Source | InputError]:
                 yield InputError(f"{path}: holds no trace files ({', '.join(_SUFFIXES)}, or those with .gz)")
 
 
+def file_source(path: Path) -> Source:
+    return Source(str(path), lambda: path.open("rb"))
+
+
 def _files(path: Path) -> Iterator[Source]:
     if not path.is_dir():
-        yield Source(str(path), partial(path.open, "rb"), path.stat().st_size)
+        yield file_source(path)
         return
     for child in sorted(entry.name for entry in path.iterdir()):
         file = path / child
         if file.is_dir() and not file.is_symlink() and not child.startswith("."):
             yield from _files(file)
-        elif _wanted(child) and not file.is_dir():
-            yield Source(str(file), partial(file.open, "rb"), listed=True)
+        elif is_trace_file(child) and not file.is_dir():
+            yield file_source(file)._replace(listed=True)
 
 
 def _objects(url: str) -> Iterator[Source]:
@@ -73,7 +76,7 @@ def _objects(url: str) -> Iterator[Source]:
                 if item["Key"] == prefix and not prefix.endswith("/"):
                     yield s3_source(bucket, prefix, item["Size"])._replace(listed=False)
                     return
-                if _wanted(item["Key"]):
+                if is_trace_file(item["Key"]):
                     yield s3_source(bucket, item["Key"], item["Size"])
 
 
@@ -112,7 +115,7 @@ def read_bytes(source: Source) -> bytes:
 
 
 def documents(source: Source) -> Iterator[tuple[int, Any]]:
-    """Each JSON document with its line number. A line that is not JSON comes as an InputError and spoils only itself."""
+    """Each JSON document with its line number. A line that is not JSON comes as an InputError."""
     data = read_bytes(source)
     if source.name.lower().removesuffix(".gz").endswith(_PROTOBUF):
         from decision_eval.traces.otlp import read_protobuf

@@ -12,7 +12,7 @@ from decision_eval.traces.model import Reference, Session, ToolCall, Turn
 from decision_eval.traces.values import as_text, nanoseconds, short_name
 
 _TEXTS = ("user", "answer", "tool_calls", "messages")
-_FIELDS = (*_TEXTS, "id", "question", "system", "context", "group", "time", "agent", "agent_version")
+_FIELDS: tuple[str, ...] = (*_TEXTS, "id", "question", "system", "context", "group", "time", "agent", "agent_version")
 _FIELDS += ("expected_response", "assertions", "expected_trajectory")
 _PROBES = frozenset(spelling for name in _TEXTS for spelling in (name, name.title(), name.upper()))
 

@@ -38,7 +38,9 @@ CREATE INDEX events_by_trace ON events (trace);
 CREATE INDEX claims_by_session ON claims (session, arrival);
 CREATE TABLE sessions AS SELECT session FROM claims GROUP BY session ORDER BY min(arrival);
 """
-_PARTS = "SELECT trace, place, data FROM claims JOIN parts USING (trace) WHERE session = ? ORDER BY arrival, parts.rowid"
+_PARTS = (
+    "SELECT trace, place, data FROM claims JOIN parts USING (trace) WHERE session = ? ORDER BY arrival, parts.rowid"
+)
 _EVENTS = "SELECT near_limit, reference_inputs FROM claims JOIN events USING (trace) WHERE session = ?"
 
 

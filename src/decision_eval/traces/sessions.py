@@ -37,7 +37,11 @@ def session_claim(raws: Iterable[RawSpan]) -> SessionClaim | None:
         attributes = attributes_of(raw)
         stated = [attributes.get(_SESSION_KEYS[0])]
         if not real_session_id(stated[0]):
-            stated += [raw.get("session_id"), resource_of(raw).get("session.id"), *map(attributes.get, _SESSION_KEYS[1:])]
+            stated += [
+                raw.get("session_id"),
+                resource_of(raw).get("session.id"),
+                *map(attributes.get, _SESSION_KEYS[1:]),
+            ]
         for rank, value in enumerate(stated):
             if value and (name := real_session_id(value)):
                 claim = (rank, start_of(raw), name)

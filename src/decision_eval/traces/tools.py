@@ -43,7 +43,9 @@ class _Transcript:
         for node in self._models:
             for index, call in enumerate(reply.calls if (reply := reply_of(node)) else ()):
                 outer = node.caller if node.caller and node.caller.kind == "model" else node
-                found.setdefault((call.id, call.name, as_text(call.arguments)) if call.id else (outer, index), (node, call))
+                found.setdefault(
+                    (call.id, call.name, as_text(call.arguments)) if call.id else (outer, index), (node, call)
+                )
         return list(found.values())
 
     @cached_property
@@ -67,7 +69,9 @@ def read_tools(nodes: list[Node], level: int, descriptions: dict[str, str]) -> t
     transcript = _Transcript(nodes)
     for node, call in _match(drafts, transcript.calls):
         result = transcript.results.get(call.id or call.name)
-        if not call.name.startswith(("transfer_to_", "final_")) and (result or not drafts or drafts[-1].node.kind != "tool"):
+        if not call.name.startswith(("transfer_to_", "final_")) and (
+            result or not drafts or drafts[-1].node.kind != "tool"
+        ):
             drafts.append(_Draft(node, call.id, call.name, call.arguments, result, None, None))
     calls = []
     for draft in drafts:
@@ -216,7 +220,7 @@ def _differ(one: Any, other: Any) -> bool:
 
 
 def _match(drafts: list[_Draft], requested: list[tuple[Node, Call]]) -> list[tuple[Node, Call]]:
-    """Complete each tool span from the model's request for it, and return the requests that have no span."""
+    """Complete each tool span from the model's request for it. Return the requests that have no span."""
     waiting: dict[object, deque[int]] = {}
     for index, (_, call) in enumerate(requested):
         only = next(iter(call.arguments.values())) if len(as_dict(call.arguments)) == 1 else call.arguments
@@ -234,9 +238,9 @@ def _match(drafts: list[_Draft], requested: list[tuple[Node, Call]]) -> list[tup
                 taken.add(queue[0])
                 call = requested[queue[0]][1]
                 draft.id, draft.name = draft.id or call.id, draft.name or call.name
-                if not isinstance(draft.arguments, dict) and call.arguments not in (None, {}):
-                    draft.arguments = call.arguments
-                elif draft.arguments is None:
+                if (
+                    not isinstance(draft.arguments, dict) and call.arguments not in (None, {})
+                ) or draft.arguments is None:
                     draft.arguments = call.arguments
                 break
         else:

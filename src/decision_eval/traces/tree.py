@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from decision_eval.traces.conventions import CONVENTIONS
-from decision_eval.traces.conventions.base import ROLE, Kind, Side
+from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
 from decision_eval.traces.messages import Entry, Payload, backwards, withheld
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, decoded
@@ -15,8 +15,8 @@ _KINDS = tuple(convention.kind for convention in CONVENTIONS if convention.kind)
 _READERS = tuple(convention.payloads for convention in CONVENTIONS if convention.payloads)
 _NAMES = {
     field: tuple(name for convention in CONVENTIONS for name in getattr(convention, field))
-    for field in ("inputs", "outputs", "system", "tool_name", "tool_call_id", "tool_description")
-    + ("tool_arguments", "tool_result")
+    for field, default in Convention._field_defaults.items()
+    if default == ()
 }
 
 
@@ -132,7 +132,12 @@ def _kind_by_content(node: Node) -> Kind | None:
         last = next(backwards(payload), None)
         if "generations" in value or (last and last.calls):
             return "model"
-        if last and last.role == "tool" and len(last.results) == 1 and "messages" not in as_dict(value.get("outputs", value)):
+        if (
+            last
+            and last.role == "tool"
+            and len(last.results) == 1
+            and "messages" not in as_dict(value.get("outputs", value))
+        ):
             return "tool"
     is_model = "gen_ai.request.model" in span.attributes or "llm.model_name" in span.attributes
     return "model" if is_model or not span.name else "chain"

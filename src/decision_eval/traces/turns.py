@@ -60,7 +60,11 @@ def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attribute
     kept = {
         name: value
         for name in keep_attributes
-        if (value := short_name(next((n.span.attributes[name] for n in nodes if name in n.span.attributes), known.get(name))))
+        if (
+            value := short_name(
+                next((n.span.attributes[name] for n in nodes if name in n.span.attributes), known.get(name))
+            )
+        )
     }
     complete = turn.user and turn.answer and not turn.evidence_unrecorded
     complete = complete and all(call.arguments is not None for call in turn.tools)

@@ -1,0 +1,3 @@
+from decision_eval.cli import main
+
+main()

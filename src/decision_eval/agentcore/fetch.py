@@ -1,0 +1,38 @@
+"""Saving sessions from CloudWatch."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from decision_eval.agentcore.cloudwatch import one_of, search
+from decision_eval.deadline import Deadline
+from decision_eval.errors import InputError
+from decision_eval.traces.saved import SavedSessions
+from decision_eval.traces.spans import resource_of
+
+
+def save_sessions(
+    groups: Sequence[str], window: tuple[float, float], session_ids: Sequence[str], service: str | None, folder: Path
+) -> Iterator[tuple[str, Path]]:
+    """Nothing is written until every query has succeeded. A session that was saved before keeps its spans."""
+    wanted = {"attributes.session.id": session_ids, "resource.attributes.service.name": [service] if service else []}
+    clause = " and ".join(one_of(field, values) for field, values in wanted.items() if values)
+    saved = SavedSessions()
+    for batch in search(groups, *window, clause, Deadline()):
+        saved.add([raw for raw in batch if service in (None, resource_of(raw).get("service.name"))], "CloudWatch")
+    folder.mkdir(parents=True, exist_ok=True)
+    for session, spans in saved.with_spans():
+        if session_ids and session.session_id not in session_ids:
+            continue
+        # Ids that differ only in case or in characters unfit for a file name must not share a file.
+        digest = hashlib.sha256(session.session_id.encode()).hexdigest()[:8]
+        path = folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', session.session_id)[:100]}-{digest}.jsonl"
+        known = path.read_text("utf-8").splitlines() if path.exists() else []
+        draft = path.with_name(f".{path.name}")
+        draft.write_text("\n".join(dict.fromkeys((*known, *map(json.dumps, spans)))) + "\n", "utf-8")
+        draft.replace(path)
+        yield session.session_id, path
+    if saved.problems:
+        raise InputError("\n".join(map(str, saved.problems[:20])))

@@ -1,0 +1,1 @@
+"""Labels, calibration, the gate, drift and the report. The Lambda never imports this."""

@@ -1,0 +1,240 @@
+"""Measuring a question against labels, and choosing its thresholds. No model is called."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import cohen_kappa_score
+
+from decision_eval.analysis import stats
+from decision_eval.analysis.labels import Labelled
+from decision_eval.analysis.rows import Row, Slimmer, one_per_group
+from decision_eval.analysis.stats import Estimate
+from decision_eval.analysis.thresholds import Score, choose, labels_needed
+from decision_eval.questions.model import Question
+from decision_eval.store.record import Record
+from decision_eval.verdict import Thresholds
+
+_CONFIDENT = 0.8
+_MISTAKES = 20
+
+
+class Item(NamedTuple):
+    row: Row
+    record: Record
+    truth: str
+    good: bool  # its true label may pass; for a routing question, the model chose it
+
+
+class Mistake(NamedTuple):
+    id: str
+    session_id: str
+    truth: str
+    label: str | None
+    probability: float
+    evidence_truncated: bool
+
+
+class Rates(NamedTuple):
+    """What thresholds do to some items. `good` and `bad` count PASS, UNCERTAIN and FAIL."""
+
+    items: int
+    good: tuple[int, int, int]
+    bad: tuple[int, int, int]
+    false_pass: Estimate | None
+    false_fail: Estimate | None
+    review: Estimate | None
+
+
+@dataclass(kw_only=True)
+class Calibrated:
+    pass_at: float | None
+    fail_at: float | None
+    level: str
+    model: str | None
+    fingerprint: str
+    labelled: int
+    set_aside: int  # no majority
+    left_out: int  # without probabilities, or from another model or wording
+    max_false_pass: float
+    max_false_fail: float
+    independent: Rates  # one item of each session: the promise rests on these
+    all_items: Rates
+    cut_states: Rates
+    trust_cut_states: bool
+    more_labels_needed: dict[str, int]
+    labeller_agreement: Estimate | None
+    labeller_kappa: Estimate | None
+    agreement: Estimate | None
+    kappa: Estimate | None
+    auroc: Estimate | None
+    brier: Estimate | None
+    ece: Estimate | None
+    confusion: dict[str, dict[str, int]]  # by true label, then by the model's
+    confident_mistakes: list[Mistake]
+    warnings: list[str] = field(default_factory=list)
+
+
+def items_of(labelled: Sequence[Labelled]) -> list[Item]:
+    """Those with a majority and probabilities, from the model and wording that were used last."""
+    usable = [entry for entry in labelled if entry.label and entry.record.p_pass is not None]
+    newest = max((entry.record for entry in usable), key=lambda record: record.judged_at, default=None)
+    slim, items = Slimmer(), []
+    for entry in usable:
+        record, truth = entry.record, entry.label or ""
+        if newest and (record.model, record.fingerprint) == (newest.model, newest.fingerprint):
+            good = (
+                truth == record.label
+                if entry.question.routing
+                else entry.question.roles[truth] in ("pass", "not_applicable")
+            )
+            items.append(Item(slim(record), record, truth, good))
+    return items
+
+
+def rates(items: Sequence[Item], at: Thresholds) -> Rates:
+    columns = {"PASS": 0, "NOT_APPLICABLE": 0, "UNCERTAIN": 1, "FAIL": 2}
+    outcomes = [(item, columns[item.row.outcome_at(at)]) for item in items]
+    counts = Counter((item.good, column) for item, column in outcomes)
+
+    def share(column: int, among: tuple[bool, ...]) -> Estimate | None:
+        chosen = [(reached == column, item.row.group) for item, reached in outcomes if item.good in among]
+        return stats.rate([hit for hit, _ in chosen], [group for _, group in chosen])
+
+    good, bad = ((counts[kind, 0], counts[kind, 1], counts[kind, 2]) for kind in (True, False))
+    return Rates(len(items), good, bad, share(0, (False,)), share(2, (True,)), share(1, (True, False)))
+
+
+def calibrate(
+    labelled: Sequence[Labelled], items: Sequence[Item], max_false_pass: float, max_false_fail: float
+) -> Calibrated:
+    question, groups = labelled[0].question, [item.row.group for item in items]
+    drawn = {row.id for row in one_per_group(item.row for item in items)}
+    independent = [item for item in items if item.row.id in drawn]
+    good, bad = ([Score(i.row.p_pass, i.row.p_fail) for i in independent if i.good is kind] for kind in (True, False))
+    pass_at, fail_at = choose(good, bad, max_false_pass, max_false_fail)
+
+    is_good, scores = np.array([item.good for item in items]), np.array([item.row.p_pass for item in items])
+    auroc = stats.bootstrap(lambda i: stats.auroc(is_good[i], scores[i]), groups)
+    by_chance = auroc is not None and (auroc.value if auroc.low is None else auroc.low) <= 0.5
+    if by_chance:
+        pass_at = fail_at = None
+    cut = [item for item in independent if item.row.setup.truncated]
+    trusting = rates(cut, Thresholds(pass_at, fail_at, trust_cut_states=True))
+    trust = stats.upper_bound(trusting.bad[0], sum(trusting.bad)) <= max_false_pass
+    trust = trust and stats.upper_bound(trusting.good[2], sum(trusting.good)) <= max_false_fail and not by_chance
+    at = Thresholds(pass_at, fail_at, True, trust)
+
+    codes = {label: code for code, label in enumerate(question.labels)}
+    truth, said = (
+        np.array([codes.get(label or "", 0) for label in labels])
+        for labels in zip(*((i.truth, i.record.label) for i in items), strict=True)
+    )
+    distributions = [_normalised(item.record.probabilities or {}) for item in items]
+    confidence = np.array([max(distribution.values()) for distribution in distributions])
+    errors, right = stats.brier(distributions, [item.truth for item in items]), (truth == said).astype(float)
+    matrix = Counter((item.truth, item.record.label) for item in items)
+    labeller_agreement, labeller_kappa = _between_labellers(labelled, codes)
+    set_aside = sum(entry.label is None for entry in labelled)
+    result = Calibrated(
+        pass_at=pass_at,
+        fail_at=fail_at,
+        level=question.level,
+        model=items[0].record.model,
+        fingerprint=items[0].record.fingerprint,
+        labelled=len(labelled),
+        set_aside=set_aside,
+        left_out=len(labelled) - set_aside - len(items),
+        max_false_pass=max_false_pass,
+        max_false_fail=max_false_fail,
+        independent=rates(independent, at),
+        all_items=rates(items, at),
+        cut_states=rates([item for item in items if item.row.setup.truncated], at),
+        trust_cut_states=trust,
+        more_labels_needed={
+            "bad": max(0, labels_needed(max_false_pass) - len(bad)),
+            "good": 0 if question.routing else max(0, labels_needed(max_false_fail) - len(good)),
+        },
+        labeller_agreement=labeller_agreement,
+        labeller_kappa=labeller_kappa,
+        agreement=stats.rate(list(truth == said), groups),
+        kappa=stats.bootstrap(lambda i: _kappa(truth[i], said[i]), groups),
+        auroc=auroc,
+        brier=stats.bootstrap(lambda i: float(errors[i].mean()), groups),
+        ece=stats.bootstrap(lambda i: stats.ece(confidence[i], right[i]), groups),
+        confusion={a: {b: matrix[a, b] for b in codes} for a in codes},
+        confident_mistakes=_mistakes(items, at),
+    )
+    result.warnings = _warnings(result, question, by_chance)
+    return result
+
+
+def _normalised(probabilities: dict[str, float]) -> dict[str, float]:
+    total = sum(probabilities.values())
+    return {label: p / total for label, p in probabilities.items()}
+
+
+def _kappa(one: NDArray[np.intp], other: NDArray[np.intp]) -> float:
+    return float(cohen_kappa_score(one, other)) if len({*one.tolist(), *other.tolist()}) > 1 else math.nan
+
+
+def _between_labellers(labelled: Sequence[Labelled], codes: dict[str, int]) -> tuple[Estimate | None, Estimate | None]:
+    """Over every pair of votes on one item, so that it does not matter who labelled what."""
+    pairs = [
+        (codes[one], codes[other], entry.record.group or entry.record.session_id)
+        for entry in labelled
+        for one, other in permutations(entry.votes[:12], 2)
+    ]
+    if not pairs:
+        return None, None
+    first, second, groups = zip(*pairs, strict=True)
+    one, other = np.array(first), np.array(second)
+    return stats.rate(list(one == other), groups), stats.bootstrap(lambda i: _kappa(one[i], other[i]), groups)
+
+
+def _mistakes(items: Sequence[Item], at: Thresholds) -> list[Mistake]:
+    """Items on the wrong side by a high probability, or by enough to pass a threshold."""
+    found = []
+    for item in items:
+        wrong, threshold = (item.row.p_fail, at.fail_at) if item.good else (item.row.p_pass, at.pass_at)
+        if wrong >= max(0.5, min(_CONFIDENT, threshold or 1)):
+            record = item.record
+            found.append(
+                Mistake(record.id, record.session_id, item.truth, record.label, wrong, record.evidence_truncated)
+            )
+    return sorted(found, key=lambda mistake: -mistake.probability)[:_MISTAKES]
+
+
+def _warnings(result: Calibrated, question: Question, by_chance: bool) -> list[str]:
+    found = []
+    have = {"bad": sum(result.independent.bad), "good": sum(result.independent.good)}
+    kinds = {
+        "bad": question.fail + question.review or ("misrouted",),
+        "good": question.passing + question.not_applicable,
+    }
+    for kind, threshold in (("bad", "pass_at"), ("good", "fail_at")):
+        if more := result.more_labels_needed[kind]:
+            draw = (
+                f" At this rate, label about {math.ceil(more * result.independent.items / have[kind])} more sessions."
+                if have[kind]
+                else ""
+            )
+            found.append(
+                f"Too few labels for {threshold}: it needs at least {more} more {kind} items ({', '.join(kinds[kind])}), "
+                f"each from a session of its own.{draw}"
+            )
+        elif getattr(result, threshold) is None and not by_chance and not (question.routing and kind == "good"):
+            found.append(f"No {threshold} keeps the promise: the judge is confidently wrong on too many {kind} items.")
+    if by_chance:
+        found.append("The judge is no better than chance on these labels, so no threshold is usable.")
+    review = result.all_items.review
+    if review and review.value > 0.5 and (result.pass_at or result.fail_at):
+        found.append(f"These thresholds would send most traffic to review ({review.value:.0%}).")
+    if result.left_out:
+        found.append(f"{result.left_out} items have no probabilities from this model and wording; `run` them again.")
+    return found

@@ -1,0 +1,73 @@
+"""Whether recent records still look like those at calibration."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from decision_eval.analysis.rows import FLAGGED, Row, one_per_group
+from decision_eval.questions.model import Baseline, Calibration
+from decision_eval.store.record import timestamp
+from decision_eval.verdict import Thresholds
+
+FALSE_ALARM_RATE = 0.05  # for one run of `drift`, over all its questions and tests
+MIN_SESSIONS = 20
+_TESTS = 3
+
+
+class Drift(NamedTuple):
+    status: Literal["steady", "needs_labels", "too_few_records", "uncalibrated"]
+    reasons: list[str]
+    sessions: int = 0
+    p_values: dict[str, float] | None = None
+
+
+def snapshot(rows: Sequence[Row], at: Thresholds) -> Baseline:
+    """One row of each session is counted, so that the counts are of independent items."""
+    drawn = one_per_group(rows)
+    return Baseline(
+        until=timestamp(max(row.time for row in rows)),
+        values=tuple(np.bincount([min(9, int(row.p_pass * 10)) for row in drawn], minlength=10).tolist()),
+        flagged=sum(row.outcome_at(at) in FLAGGED for row in drawn),
+        truncated=sum(row.setup.truncated for row in drawn),
+        agent_versions=tuple(sorted({row.setup.agent_version for row in rows if row.setup.agent_version}))[-200:],
+    )
+
+
+def drift(rows: Sequence[Row], calibration: Calibration | None, questions: int, *, all_recent: bool) -> Drift:
+    """Unless the rows are `all_recent`, those of traces from before the calibration are set aside."""
+    if calibration is None or calibration.baseline is None:
+        return Drift("uncalibrated", ["there is no calibration to compare with"])
+    then = calibration.baseline
+    start = datetime.fromisoformat(then.until).timestamp()
+    same = (calibration.model, calibration.fingerprint)
+    recent = [row for row in rows if row.scored and (all_recent or row.time > start)]
+    newest = max((row for row in rows if row.scored), key=lambda row: row.judged_at, default=None)
+    seen = [*recent, newest] if newest else recent
+    reasons = [
+        f"the model is now {model}, not {calibration.model}" for model in {r.setup.model for r in seen} - {same[0]}
+    ]
+    if any(row.setup.fingerprint != calibration.fingerprint for row in seen):
+        reasons.append("the question's wording, policy or budget has changed")
+    if new := Counter(v for row in recent if (v := row.setup.agent_version) and v not in then.agent_versions):
+        reasons.append(f"the agent has a new version: {', '.join(name for name, _ in new.most_common(3))}")
+    comparable = [row for row in recent if (row.setup.model, row.setup.fingerprint) == same]
+    sessions = len({row.group for row in comparable})
+    if sessions < MIN_SESSIONS:
+        few = f"{sessions} recent sessions; comparing rates needs {MIN_SESSIONS}"
+        return Drift("needs_labels", reasons, sessions) if reasons else Drift("too_few_records", [few], sessions)
+
+    now = snapshot(comparable, Thresholds(calibration.pass_at, calibration.fail_at, True, calibration.trust_cut_states))
+    before = sum(then.values)
+    # On binned values, with their many ties, this test errs on the quiet side.
+    spread = stats.ks_2samp(np.repeat(range(10), then.values), np.repeat(range(10), now.values), method="asymp")
+    p_values = {"probabilities": float(spread.pvalue)}
+    changes = {"probabilities": "the probabilities are distributed differently"}
+    for name, old, count in (("flag rate", then.flagged, now.flagged), ("truncation", then.truncated, now.truncated)):
+        p_values[name] = float(stats.fisher_exact([[old, before - old], [count, sessions - count]]).pvalue)
+        changes[name] = f"{name} went from {old / before:.0%} to {count / sessions:.0%}"
+    reasons += [changes[name] for name, p in p_values.items() if p < FALSE_ALARM_RATE / (_TESTS * questions)]
+    return Drift("needs_labels" if reasons else "steady", reasons, sessions, p_values)

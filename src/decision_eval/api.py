@@ -1,0 +1,154 @@
+"""The Python API."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from decision_eval import checks
+from decision_eval.backends import Backend
+from decision_eval.errors import ConfigError, InputError
+from decision_eval.pipeline import Pipeline
+from decision_eval.questions.config import Evaluator
+from decision_eval.result import Result
+from decision_eval.settings import Settings
+from decision_eval.state.targets import Target
+from decision_eval.store.record import Record
+from decision_eval.traces.model import Session
+from decision_eval.traces.rows import read_row
+from decision_eval.traces.saved import SavedSessions
+from decision_eval.traces.values import as_text
+
+_log = logging.getLogger("decision_eval")
+Questions = str | Sequence[str] | None
+Json = Mapping[str, object]
+
+
+class Judge:
+    """Make one and keep it: it holds the connections, and may be shared between threads.
+
+    An argument left out is read from its `DECISION_EVAL_*` variable. Wrong settings and unknown questions raise
+    `ConfigError`. Whatever stops a target from being judged comes back as a result with the outcome ERROR.
+
+    Every method takes `questions`: an evaluator's name, or the names of questions. Questions that are named decide even
+    if they are in shadow mode, so that a guard never passes for that reason.
+    """
+
+    def __init__(
+        self,
+        backend: str | Backend | None = None,
+        *,
+        base_url: str | None = None,
+        model: str | None = None,
+        api_key: str | None = None,
+        config: str | PathLike[str] | None = None,
+        store: str | PathLike[str] | None = None,
+        state_tokens: int | None = None,
+        timeout: float | None = None,
+        concurrency: int | None = None,
+        rate: float | None = None,
+    ) -> None:
+        settings = Settings.read(
+            backend=backend if isinstance(backend, str) else None,
+            base_url=base_url,
+            model=model,
+            api_key=api_key,
+            config=config,
+            store=store,
+            state_tokens=state_tokens,
+            timeout=timeout,
+            concurrency=concurrency,
+            rate=rate,
+        )
+        self._pipeline = Pipeline(settings, None if isinstance(backend, str) else backend)
+
+    def turn(
+        self,
+        user: str,
+        answer: str | None = None,
+        *,
+        context: Sequence[str] = (),
+        tool_calls: Sequence[Json] = (),
+        system: str | None = None,
+        history: Sequence[Json] = (),
+        expected_response: str | None = None,
+        assertions: Sequence[str] = (),
+        questions: Questions = "turn",
+    ) -> Result:
+        """Judge one exchange. Leave `answer` out for questions about the user's message alone.
+
+        `tool_calls` have `name`, `arguments` and `result`. `history` is the earlier chat messages.
+        """
+        session = _session(
+            history,
+            user,
+            answer=answer,
+            context=context,
+            tool_calls=tool_calls,
+            system=system,
+            expected_response=expected_response,
+            assertions=assertions,
+        )
+        return self._one(checks.for_session(session, self._evaluator(questions, "turn")))
+
+    def tool_call(
+        self,
+        name: str,
+        arguments: object,
+        *,
+        user: str,
+        description: str | None = None,
+        earlier_calls: Sequence[Json] = (),
+        system: str | None = None,
+        history: Sequence[Json] = (),
+        questions: Questions = "tool_call",
+    ) -> Result:
+        """Judge a call before it runs."""
+        proposed = {"name": name, "arguments": arguments, "description": description}
+        session = _session(history, user, tool_calls=[*earlier_calls, proposed], system=system)
+        evaluator = self._evaluator(questions, "tool_call")
+        if any(question.level != "TOOL_CALL" for question in evaluator.questions):
+            raise ConfigError("tool_call takes TOOL_CALL questions only; ask the others with turn")
+        target = Target(session, "TOOL_CALL", 0, len(earlier_calls))
+        return self._one(checks.Work(session, evaluator, [checks.Check(target, q) for q in evaluator.questions]))
+
+    def spans(self, spans: Iterable[Any], *, questions: Questions = None) -> list[Result]:
+        """Judge OpenTelemetry SDK spans, or spans as dicts. There is a result for each session, and always one."""
+        saved = SavedSessions(self._pipeline.config.file.keep_attributes)
+        saved.add(
+            [json.loads(span.to_json(None) if hasattr(span, "to_json") else as_text(span)) for span in spans], "spans"
+        )
+        return list(self._saved(saved, questions))
+
+    def files(self, *paths: str | PathLike[str], questions: Questions = None) -> Iterator[Result]:
+        """Judge saved sessions or rows, concurrently. There is a result for each, and for each unreadable input."""
+        return self._saved(SavedSessions(self._pipeline.config.file.keep_attributes).read(map(str, paths)), questions)
+
+    def _evaluator(self, questions: Questions, default: str) -> Evaluator:
+        config, names = self._pipeline.config, questions or default
+        return config.evaluator(names) if isinstance(names, str) else config.listing(names)._replace(composite=False)
+
+    def _one(self, work: checks.Work) -> Result:
+        [judged] = self._pipeline.run(_log_unsaved).judge([work])
+        return judged.result()
+
+    def _saved(self, saved: SavedSessions, questions: Questions) -> Iterator[Result]:
+        chosen = self._evaluator(questions, "session") if questions else None
+        works = checks.for_saved(saved, self._pipeline.config, chosen)
+        empty = True
+        for judged in self._pipeline.run(_log_unsaved).judge(works):
+            empty = False
+            yield judged.result()
+        for problem in saved.problems or [InputError("there is no agent turn to judge", "NO_CONTENT")] * empty:
+            yield Result(outcome="ERROR", error_code=problem.code, explanation=str(problem))
+
+
+def _session(history: Sequence[Json], user: str, **row: object) -> Session:
+    messages = [*history, {"role": "user", "content": user}] if history else []
+    return read_row(json.loads(as_text({"messages": messages, "user": None if history else user, **row})))
+
+
+def _log_unsaved(records: Sequence[Record]) -> None:
+    for record in records:
+        _log.error('{"unsaved_record":%s}', record.model_dump_json())

@@ -1,0 +1,1 @@
+"""Saved sessions judged on many machines, by a Step Functions Distributed Map."""

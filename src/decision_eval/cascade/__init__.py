@@ -1,0 +1,1 @@
+"""What is escalated to LLM judges, and the worker that does it."""

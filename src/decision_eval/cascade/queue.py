@@ -1,0 +1,29 @@
+"""The evaluator's part in the cascade: it queues ids, and nothing else."""
+
+import json
+from collections.abc import Sequence
+
+from decision_eval import aws
+from decision_eval.cascade.rule import concerns
+from decision_eval.deadline import within
+from decision_eval.errors import ServiceError
+from decision_eval.questions.schema import Cascade
+from decision_eval.store.record import Record
+
+
+def enqueue(records: Sequence[Record], cascade: Cascade, queue_url: str, seconds: float) -> int:
+    """How many messages were sent. The worker applies the rule, since only it sees every turn of the session."""
+    ids = [record.id for record in records if concerns(record, cascade)]
+    if not ids:
+        return 0
+    body = json.dumps({"session_id": records[0].session_id, "record_ids": ids[:1000]})
+
+    def send() -> None:
+        with aws.translated(ServiceError, "the cascade's queue"):
+            aws.client("sqs").send_message(QueueUrl=queue_url, MessageBody=body)
+
+    try:
+        within(min(seconds, 8), send)
+    except TimeoutError:
+        raise ServiceError("the cascade's queue did not answer in time; check the network path to SQS") from None
+    return 1

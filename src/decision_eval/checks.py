@@ -1,0 +1,106 @@
+"""Which questions are put to which targets of a session."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from decision_eval.errors import ConfigError, InputError
+from decision_eval.questions.config import Config, Evaluator
+from decision_eval.questions.model import Question
+from decision_eval.state.targets import Memo, Target
+from decision_eval.traces.model import Session
+
+if TYPE_CHECKING:
+    from decision_eval.traces.saved import SavedSessions
+
+
+class Check(NamedTuple):
+    target: Target
+    question: Question
+
+
+class Work(NamedTuple):
+    """The checks that make up one result."""
+
+    session: Session
+    evaluator: Evaluator
+    checks: Sequence[Check]
+
+
+def for_session(session: Session, evaluator: Evaluator) -> Work:
+    """Every turn and tool call, and the session itself."""
+    memo, questions = Memo(), evaluator.questions
+    if session.is_row:
+        questions = _for_row(session, questions)
+    checks = [check for index in range(len(session.turns)) for check in _turn(session, index, questions, memo)]
+    checks += [Check(Target(session, "SESSION", memo=memo), q) for q in questions if q.level == "SESSION"]
+    return Work(session, evaluator, checks or _no_call(session, len(session.turns) - 1, questions))
+
+
+def for_trace(session: Session, evaluator: Evaluator, trace_id: str) -> Work:
+    """A turn, and its tool calls if the evaluator asks about them."""
+    memo, indices = Memo(), _turns_of(session, trace_id)
+    checks = [check for index in indices for check in _turn(session, index, evaluator.questions, memo)]
+    return Work(session, evaluator, checks or _no_call(session, indices[-1], evaluator.questions))
+
+
+def for_span(session: Session, evaluator: Evaluator, trace_id: str, span_id: str) -> Work:
+    questions = [question for question in evaluator.questions if question.level == "TOOL_CALL"]
+    for index in _turns_of(session, trace_id):
+        turn = session.turns[index]
+        if turn.unreadable or span_id in turn.plumbing_span_ids:
+            return Work(session, evaluator, _no_call(session, index, questions))
+        for place, call in enumerate(turn.tools):
+            if span_id == call.span_id or span_id in call.twin_span_ids:
+                target = Target(session, "TOOL_CALL", index, place)
+                return Work(session, evaluator, [Check(target, question) for question in questions])
+    raise InputError(f"span {span_id} is not a tool call of trace {trace_id}; target a tool span", "TARGET_NOT_FOUND")
+
+
+def for_saved(saved: "SavedSessions", config: Config, chosen: Evaluator | None) -> Iterator[Work]:
+    """Unless questions are chosen, a row is asked its own question, and anything else is asked `session`'s."""
+    usual = chosen or config.evaluator("session")
+    for session in saved:
+        name = None if chosen else session.question
+        try:
+            yield for_session(
+                session, config.evaluator(name if name in config.names else name.lower()) if name else usual
+            )
+        except ConfigError as error:
+            saved.problems.append(InputError(f"row {session.session_id}: {error}", error.code))
+
+
+def _turns_of(session: Session, trace_id: str) -> list[int]:
+    if indices := [index for index, turn in enumerate(session.turns) if turn.trace_id == trace_id]:
+        return indices
+    cure = "check that the agent is instrumented and its spans were saved (docs/traces.md)"
+    raise InputError(f"trace {trace_id} has no agent, model or tool span; {cure}", "NO_CONTENT")
+
+
+def _turn(session: Session, index: int, questions: Sequence[Question], memo: Memo) -> Iterator[Check]:
+    target = Target(session, "TRACE", index, memo=memo)
+    yield from (Check(target, question) for question in questions if question.level == "TRACE")
+    about_calls = [question for question in questions if question.level == "TOOL_CALL"]
+    if session.turns[index].unreadable:
+        yield from _no_call(session, index, about_calls)
+    for place in range(len(session.turns[index].tools) if about_calls else 0):
+        target = Target(session, "TOOL_CALL", index, place, memo)
+        yield from (Check(target, question) for question in about_calls)
+
+
+def _no_call(session: Session, index: int, questions: Sequence[Question]) -> list[Check]:
+    return [Check(Target(session, "TOOL_CALL", index), q) for q in questions if q.level == "TOOL_CALL"]
+
+
+def _for_row(session: Session, questions: Sequence[Question]) -> tuple[Question, ...]:
+    """A row is one item, so it is asked one form of each question. One that proposes a call has no answer yet."""
+    chosen: dict[str, Question] = {}
+    for question in questions:
+        if question.name not in chosen or session.whole == (question.level == "SESSION"):
+            chosen[question.name] = question
+    turn = session.turns[-1]
+    ready = chosen.values()
+    if not turn.answer and (turn.tools or session.whole):
+        return tuple(q for q in ready if q.level == "TOOL_CALL" or (session.whole and q.level == "SESSION")) or (
+            *ready,
+        )
+    return tuple(ready)

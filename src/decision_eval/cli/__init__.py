@@ -1,0 +1,61 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from decision_eval.cli import (
+    batch,
+    calibrate,
+    doctor,
+    drift,
+    escalate,
+    fetch,
+    gate,
+    inspect,
+    records,
+    report,
+    rescore,
+    run,
+    sample,
+)
+from decision_eval.errors import unexpected
+
+app = typer.Typer(
+    help="Judge agent traces with a decision model.\n\nExit status: 0 done, 1 the gate failed, 2 could not do the job.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _command in (
+    *(inspect.inspect, run.run, records.export, records.import_, rescore.rescore, sample.sample, calibrate.calibrate),
+    *(gate.gate, report.report, drift.drift, fetch.fetch, escalate.escalate, batch.batch, doctor.doctor),
+):
+    app.command(_command.__name__.rstrip("_"))(_command)
+
+
+def main() -> None:
+    """Status 1 means that the gate failed, so no fault may end with it, as an uncaught exception would."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except SystemExit as stop:
+        blocked = isinstance(stop, gate.Blocked)
+        sys.exit(2 if stop.code == 1 and not blocked else stop.code)
+    except Exception as error:
+        if os.environ.get("DECISION_EVAL_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        named = isinstance(error, OSError) and error.strerror
+        message = (
+            f"{error.filename or 'output'}: {error.strerror}"
+            if named and isinstance(error, OSError)
+            else unexpected(error)
+        )
+        from decision_eval.cli.output import warn
+
+        warn(f"error: {message}")
+        sys.exit(2)

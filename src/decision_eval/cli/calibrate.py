@@ -1,0 +1,55 @@
+"""`decision-eval calibrate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from decision_eval.cli import options as o
+
+
+def calibrate(
+    labels: Annotated[
+        list[Path], typer.Option(metavar="FILE", help="A filled-in sheet, or labelled rows; repeatable.")
+    ],
+    max_false_pass: Annotated[float, typer.Option(min=1e-4, max=0.99, metavar="R", help="Share of bad items.")] = 0.05,
+    max_false_fail: Annotated[float, typer.Option(min=1e-4, max=0.99, metavar="R", help="Share of good items.")] = 0.05,
+    write: Annotated[bool, typer.Option("--write", help="Put the thresholds in the configuration file.")] = False,
+    disputes: Annotated[Path | None, typer.Option(metavar="FILE", help="Where items without a majority go.")] = None,
+    question: o.Questions = None,
+    config: o.Config = None,
+    store: o.Store = None,
+    json: o.Json = False,
+) -> None:
+    """Measure questions against labels and pick thresholds.
+
+    With 95% confidence each, the shares of bad items that PASS and of good items that FAIL stay under their limits.
+    """
+    from decision_eval.analysis.calibrate import calibrate as measure
+    from decision_eval.analysis.calibrate import items_of
+    from decision_eval.analysis.labels import labelled_by_question
+    from decision_eval.cli import calibration
+    from decision_eval.cli.output import print_json
+    from decision_eval.errors import InputError
+    from decision_eval.settings import DEFAULT_CONFIG, Settings
+
+    path = Path(Settings.read(config=config).config or DEFAULT_CONFIG).expanduser()
+    if write and not path.exists():
+        path.touch()
+    loaded, records = o.stored(config, store)
+    labelled = labelled_by_question(labels, records, loaded, question or ())
+    calibration.write_disputes(labelled, disputes or Path(f"{labels[0].name.partition('.')[0]}.disputes.csv"))
+    results = {}
+    for title, own in labelled.items():
+        if not (items := items_of(own)):
+            raise InputError(f"{title}: no labelled item has both a majority and probabilities; `run` or label more")
+        results[title] = measure(own, items, max_false_pass, max_false_fail)
+    if json:
+        # A question's form for whole sessions goes by the plain name, unless both forms were labelled.
+        names = {title: title if title.partition(".")[0] in results else title.partition(".")[0] for title in results}
+        print_json({"questions": {names[title]: result for title, result in results.items()}})
+    else:
+        for title, result in results.items():
+            calibration.print_result(title, result)
+    if write:
+        calibration.write_thresholds(results, labelled, records, loaded, path)

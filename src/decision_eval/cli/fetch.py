@@ -1,0 +1,41 @@
+"""`decision-eval fetch`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from decision_eval.cli import options as o
+
+
+def fetch(
+    log_group: Annotated[
+        list[str], typer.Option(metavar="NAME", help="The agent's log group; repeatable. aws/spans is always read too.")
+    ],
+    service_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this agent, as in agent.DEFAULT.")
+    ] = None,
+    since: o.Since = "24h",
+    until: o.Until = None,
+    session: o.Sessions = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER")] = Path("sessions"),
+    json: o.Json = False,
+) -> None:
+    """Save sessions from CloudWatch, a file each."""
+    import time
+
+    from decision_eval.agentcore.fetch import save_sessions
+    from decision_eval.cli.output import print_json, say
+    from decision_eval.errors import InputError
+
+    o.query(since, until, session)
+    window = (o.seconds(since or "24h"), o.seconds(until) if until else time.time())
+    files = dict(save_sessions(log_group, window, session or (), service_name, output))
+    for session_id, path in files.items() if json else ():
+        print_json({"session_id": session_id, "path": str(path)})
+    if missing := [name for name in session or () if name not in files] or ["any session"] * (not files):
+        raise InputError(
+            f"did not find {', '.join(missing)}; check the log group and time range. Spans take minutes to arrive"
+        )
+    if not json:
+        say(f"Saved {len(files)} sessions in {output}.")

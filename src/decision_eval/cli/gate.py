@@ -1,0 +1,75 @@
+"""`decision-eval gate`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from decision_eval.cli import options as o
+
+
+class Blocked(SystemExit):
+    """The one way to exit with status 1."""
+
+
+def gate(
+    paths: o.Paths,
+    max_fail_rate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]R", help="Share that may be truly bad, for all questions or one. [default: 0.05]"),
+    ] = None,
+    fail_on: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Block on any FAIL of this question.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Records of an earlier run; block on a significant regression.")
+    ] = None,
+    uncertain: Annotated[Literal["fail", "pass"], typer.Option(help="How UNCERTAIN counts.")] = "fail",
+    max_unjudged: Annotated[float, typer.Option(min=0, max=1, metavar="R", help="Share of checks that may err.")] = 0.0,
+    allow_uncalibrated: Annotated[
+        bool, typer.Option("--allow-uncalibrated", help="Decide on unproven thresholds.")
+    ] = False,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Say what would happen, but do not block.")] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the records, as a later --baseline.")] = None,
+    question: o.Questions = None,
+    evaluator: o.Evaluator = None,
+    backend: o.Backend = None,
+    base_url: o.BaseUrl = None,
+    model: o.Model = None,
+    config: o.Config = None,
+    store: o.Store = None,
+    state_tokens: o.StateTokens = None,
+    window: o.Window = None,
+    timeout: o.Timeout = None,
+    concurrency: o.Concurrency = None,
+    rate: o.Rate = None,
+    json: o.Json = False,
+) -> None:
+    """Judge saved sessions, then pass or block a release.
+
+    Exit status: 0 passed, 1 blocked, 2 could not decide.
+    """
+    given = dict(locals())
+    from decision_eval.analysis import gate_files
+    from decision_eval.analysis.gate import Decision, Rules
+    from decision_eval.cli import gating
+    from decision_eval.errors import DecisionEvalError
+    from decision_eval.settings import Settings
+
+    try:
+        overall, limits = gating.read_limits(max_fail_rate or ())
+        rules = Rules(overall, limits, fail_on or (), uncertain, max_unjudged, allow_uncalibrated)
+        decision = gating.decide(Settings.read(**given), paths, question, evaluator, rules, baseline, save)
+    except DecisionEvalError as error:
+        decision = Decision([], [str(error)], uncertain)
+    for path, render in ((junit, gate_files.junit), (markdown, gate_files.markdown)):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(render(decision, shadow), "utf-8")
+    gating.print_decision(decision, shadow=shadow, json=json)
+    if decision.status == "error":
+        raise typer.Exit(2)
+    if decision.status == "block" and not shadow:
+        raise Blocked(1)

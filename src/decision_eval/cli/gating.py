@@ -1,0 +1,107 @@
+"""The steps of `gate`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from decision_eval.analysis.gate import Decision, Rules, decide_release
+from decision_eval.analysis.gate_files import headline
+from decision_eval.analysis.rows import Row, current_rows, stored_rows
+from decision_eval.cli.judging import Judging
+from decision_eval.cli.output import print_json, say, table, warn
+from decision_eval.errors import ConfigError, InputError
+from decision_eval.questions.config import Config
+from decision_eval.settings import Settings
+from decision_eval.store import open_store
+from decision_eval.store.exchange import read_records
+from decision_eval.store.record import Query, Record
+
+
+def read_limits(given: Sequence[str]) -> tuple[float, dict[str, float]]:
+    limits = {"": Rules().max_fail_rate}
+    for text in given:
+        name, _, share = text.rpartition("=")
+        try:
+            limits[name] = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
+        except ValueError:
+            limits[name] = -1
+        if not 0 <= limits[name] <= 1:
+            raise ConfigError(f"--max-fail-rate {text}: give a share from 0 to 1, as in 0.05 or groundedness=0.02")
+    return limits.pop(""), limits
+
+
+def decide(
+    settings: Settings,
+    paths: Sequence[str],
+    questions: Sequence[str] | None,
+    evaluator: str | None,
+    rules: Rules,
+    baseline: Path | None,
+    save: Path | None,
+) -> Decision:
+    judging = Judging(settings, paths, questions, evaluator)
+    config = judging.pipeline.config
+    before = _baseline(baseline, config) if baseline else None
+    if save and baseline and save.resolve() == baseline.resolve():
+        raise ConfigError("--save would replace the baseline even if the gate blocks; give another file")
+    causes: dict[str | None, str] = {}
+
+    def records() -> Iterator[Record]:
+        with save.open("w", encoding="utf-8") if save else nullcontext() as out:
+            for judged in judging:
+                if judged.work.session.maybe_incomplete:
+                    judging.problems.append(
+                        f"session {judged.work.session.session_id} may have lost turns to the 6 MB limit"
+                    )
+                for record in judged.records:
+                    if record.outcome == "ERROR":
+                        causes.setdefault(record.error_code, f"{record.error_code}: {record.reason}")
+                    if out:
+                        out.write(record.model_dump_json() + "\n")
+                    yield record
+
+    # Rows that share an id and text but differ in evidence are still separate checks here.
+    rows = current_rows(records(), config, every_record=True)
+    decision = decide_release(rows, before, config, rules, judging.problems)
+    if decision.status == "error":
+        decision.problems += causes.values()
+    return decision
+
+
+def _baseline(path: Path, config: Config) -> dict[str, list[Row]]:
+    if path.suffix in (".db", ".sqlite", ".sqlite3"):
+        return stored_rows(open_store(str(path), create=False), Query(), config)
+
+    def records() -> Iterator[Record]:
+        for found in read_records(path):
+            if isinstance(found, InputError):
+                raise found
+            yield found
+
+    return current_rows(records(), config)
+
+
+def print_decision(decision: Decision, *, shadow: bool, json: bool) -> None:
+    for problem in decision.problems:
+        warn(f"error: {problem}")
+    if json:
+        lines = {line.question: line for line in decision.lines}
+        print_json(
+            {
+                "status": decision.status,
+                "shadow": shadow,
+                "uncertain": decision.uncertain,
+                "questions": lines,
+                "problems": decision.problems,
+            }
+        )
+        warn(headline(decision, shadow))
+        return
+    rows: list[list[object] | str] = [["Question", "result", "judged", "FAIL", "UNCERTAIN", "allowed", "limit"]]
+    for line in decision.lines:
+        counts = (line.counts.get("FAIL", 0), line.counts.get("UNCERTAIN", 0))
+        rows.append([line.question, line.status, line.judged, *counts, line.allowed, f"{line.limit:.1%}"])
+        rows += (f"    {reason}" for reason in line.reasons)
+    if decision.lines:
+        table([*rows, ""])
+    say(headline(decision, shadow))

@@ -1,0 +1,78 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from decision_eval.questions.config import Config as Configuration
+    from decision_eval.store.protocol import Store as OpenStore
+    from decision_eval.store.record import Query
+
+_PATH = "Trace files, folders, s3:// prefixes or JSON Lines of rows."
+_TIME = "A date, an ISO time, or an age such as 36h or 7d."
+Paths = Annotated[list[str], Argument(metavar="PATH...", help=_PATH, show_default=False)]
+Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+Questions = Annotated[
+    list[str] | None, Option("--question", "-q", metavar="NAME", help="Only this question; repeatable.")
+]
+Evaluator = Annotated[str | None, Option(metavar="NAME", help="Ask this evaluator's questions. [default: session]")]
+Backend = Annotated[str | None, Option(metavar="NAME", help="jev, decider, local, or your own.")]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="Decider's address, or a gateway to Jev.")]
+Model = Annotated[str | None, Option(metavar="ID", help="The model to ask for.")]
+Config = Annotated[
+    str | None, Option(metavar="FILE", help="The TOML file. [default: decision-eval.toml, if it exists]")
+]
+Store = Annotated[
+    str | None, Option(metavar="WHERE", help="A SQLite file or dynamodb://TABLE. [default: decision-eval.db]")
+]
+StateTokens = Annotated[int | None, Option(metavar="N", help="Lower the state's budget.")]
+Window = Annotated[int | None, Option(metavar="N", help="The model's window in tokens, if the server does not say.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For one request, retries included.")]
+Concurrency = Annotated[int | None, Option(metavar="N", help="Requests in flight.")]
+Rate = Annotated[float | None, Option(metavar="N", help="Requests a minute; 0 for no limit. [default: 1200 for Jev]")]
+Since = Annotated[str | None, Option(metavar="TIME", help=f"Traces from this time on. {_TIME}")]
+Until = Annotated[str | None, Option(metavar="TIME", help="Traces before this time.")]
+Sessions = Annotated[list[str] | None, Option("--session", metavar="ID", help="Only this session; repeatable.")]
+Labels = Annotated[list[Path] | None, Option(metavar="FILE", help="A filled-in sheet, or labelled rows; repeatable.")]
+
+
+def seconds(text: str) -> float:
+    """A time without a zone is UTC."""
+    import re
+    import time
+    from datetime import UTC, datetime
+
+    from decision_eval.errors import InputError
+
+    if age := re.fullmatch(r"(\d{1,6})\s*([mhdw])", text.strip().lower()):
+        return max(0.0, time.time() - int(age[1]) * {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}[age[2]])
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().replace("/", "-"))
+    except ValueError:
+        raise InputError(
+            f"{text!r} is not a time; write 2027-01-31, 2027-01-31T09:00+01:00, or an age like 36h"
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def query(since: str | None, until: str | None, sessions: list[str] | None) -> "Query":
+    from decision_eval.errors import InputError
+    from decision_eval.store.record import Query, timestamp
+
+    start, end = (timestamp(seconds(text)) if text else None for text in (since, until))
+    if start and end and start >= end:
+        raise InputError("--since is not before --until")
+    return Query(start, end, tuple(dict.fromkeys(sessions or ())))
+
+
+def stored(config: str | None, store: str | None, *, create: bool = False) -> "tuple[Configuration, OpenStore]":
+    """For commands that need no backend."""
+    from decision_eval.questions.config import Config
+    from decision_eval.settings import Settings
+    from decision_eval.store import open_store
+
+    settings = Settings.read(config=config, store=store)
+    loaded = Config.load(settings.config)
+    return loaded, open_store(settings.store, loaded.file.retention_days, create=create)

@@ -1,0 +1,162 @@
+"""The store in one DynamoDB table.
+
+    pk                   sk             holds
+    S#<session id>       R#<record id>  a record
+    S#<session id>       V#<review id>  a review
+    A#<state key>        A              the first answers for a state, one attribute each
+    C#<day>              C              the day's count of escalations
+
+The index `by_time` has the keys `shard` and `time`. Ids are hashed over the shards, so no partition takes more
+than a small share of the writes, and any range of time is one query a shard.
+"""
+
+import random
+import time
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from botocore.exceptions import ClientError
+from pydantic import ValidationError
+
+from decision_eval import aws
+from decision_eval.errors import StoreError
+from decision_eval.store.record import Query, Record, Review
+
+SHARDS = 32
+_BATCH = 25
+_SLOT = "q_"
+
+
+class DynamoStore:
+    remote = True
+
+    def __init__(self, table: str, retention_days: int | None) -> None:
+        self._table, self._retention_days = table, retention_days
+
+    def _call(self, operation: str, **request: Any) -> Any:
+        """None if the request's condition does not hold."""
+        if operation != "batch_write_item":
+            request["TableName"] = self._table
+        with aws.translated(StoreError, f"table {self._table}"):
+            try:
+                return getattr(aws.client("dynamodb"), operation)(**request)
+            except ClientError as error:
+                if aws.error_code(error) == "ConditionalCheckFailedException":
+                    return None
+                raise
+
+    def answers(self, state_key: str) -> Mapping[str, str]:
+        item = self._call("get_item", Key=_key(f"A#{state_key}", "A"), ConsistentRead=True).get("Item", {})
+        return {} if "expires" in item and float(item["expires"]["N"]) <= time.time() else _slots(item)
+
+    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
+        key, now = _key(f"A#{state_key}", "A"), {":now": _number(time.time())}
+        fresh = {_SLOT + slot: {"S": text} for slot, text in slots.items()}
+        fresh |= {"expires": _number(expires)} if expires else {}
+        for _ in range(3):
+            if updated := self._call(
+                "update_item",
+                Key=key,
+                UpdateExpression="SET " + ", ".join(f"#{n} = if_not_exists(#{n}, :{n})" for n in range(len(fresh))),
+                ConditionExpression="attribute_not_exists(expires) OR expires > :now",
+                ExpressionAttributeNames={f"#{n}": name for n, name in enumerate(fresh)},
+                ExpressionAttributeValues={f":{n}": value for n, value in enumerate(fresh.values())} | now,
+                ReturnValues="ALL_NEW",
+            ):
+                return _slots(updated["Attributes"])
+            # DynamoDB deletes expired items only in its own time.
+            if self._call(
+                "put_item", Item=key | fresh, ConditionExpression="expires <= :now", ExpressionAttributeValues=now
+            ):
+                return slots
+        raise StoreError(f"table {self._table}: an answer keeps expiring as it is written; check this machine's clock")
+
+    def put(self, records: Sequence[Record]) -> None:
+        unique = {record.id: {"PutRequest": {"Item": self._item("R", record)}} for record in records}
+        writes = list(unique.values())
+        for start in range(0, len(writes), _BATCH):
+            pending, attempt = {self._table: writes[start : start + _BATCH]}, 0
+            while pending := self._call("batch_write_item", RequestItems=pending).get("UnprocessedItems"):
+                if (attempt := attempt + 1) > 6:
+                    raise StoreError(f"table {self._table}: writes are throttled; raise its capacity")
+                time.sleep(random.uniform(0, 0.025 * 2**attempt))
+
+    def _item(self, kind: str, stored: Record | Review) -> dict[str, Any]:
+        item = _key(f"S#{stored.session_id}", f"{kind}#{stored.id}") | {
+            "shard": {"S": f"{kind}{zlib.crc32(stored.id.encode()) % SHARDS}"},
+            "time": {"S": stored.time},
+            "body": {"S": stored.model_dump_json()},
+        }
+        return item | (
+            {"expires": _number(time.time() + self._retention_days * 86_400)} if self._retention_days else {}
+        )
+
+    def records(self, query: Query) -> Iterator[Record]:
+        try:
+            yield from map(Record.model_validate_json, self._bodies("R", query))
+        except ValidationError:
+            raise StoreError(f"table {self._table}: a record is damaged or from a later release; upgrade") from None
+
+    def _bodies(self, kind: str, query: Query) -> Iterator[str]:
+        by_session = {"KeyConditionExpression": "pk = :a AND begins_with(sk, :b)", "ConsistentRead": True}
+        by_time = {
+            "IndexName": "by_time",
+            "KeyConditionExpression": "#shard = :a AND #time BETWEEN :b AND :c",
+            "ExpressionAttributeNames": {"#shard": "shard", "#time": "time"},
+        }
+        ranges: list[tuple[str, ...]] = [(f"S#{session_id}", f"{kind}#") for session_id in query.sessions] or [
+            (f"{kind}{shard}", query.since or "0", query.until or "~") for shard in range(SHARDS)
+        ]
+        for values in ranges:
+            bound = {f":{name}": {"S": value} for name, value in zip("abc", values, strict=False)}
+            request: dict[str, Any] = {
+                **(by_session if query.sessions else by_time),
+                "ExpressionAttributeValues": bound,
+            }
+            while True:
+                page = self._call("query", **request)
+                yield from (item["body"]["S"] for item in page["Items"] if query.covers(item["time"]["S"]))
+                if "LastEvaluatedKey" not in page:
+                    break
+                request["ExclusiveStartKey"] = page["LastEvaluatedKey"]
+
+    def claim(self, review: Review, stale_before: str) -> bool:
+        condition = "attribute_not_exists(pk) OR claimed < :stale"
+        values = {":stale": {"S": stale_before}}
+        item = self._review_item(review)
+        return bool(self._call("put_item", Item=item, ConditionExpression=condition, ExpressionAttributeValues=values))
+
+    def put_review(self, review: Review) -> None:
+        self._call("put_item", Item=self._review_item(review))
+
+    def _review_item(self, review: Review) -> dict[str, Any]:
+        """A held review counts as claimed long ago; a finished one, as claimed for ever."""
+        claimed = {"claimed": review.judged_at, "held": "0"}.get(review.status, "~")
+        return self._item("V", review) | {"claimed": {"S": claimed}}
+
+    def reviews(self, query: Query) -> Iterator[Review]:
+        return map(Review.model_validate_json, self._bodies("V", query))
+
+    def spend(self, day: str, amount: int, cap: int) -> bool:
+        return amount <= cap and bool(
+            self._call(
+                "update_item",
+                Key=_key(f"C#{day}", "C"),
+                UpdateExpression="ADD spent :amount",
+                ConditionExpression="attribute_not_exists(spent) OR spent <= :room",
+                ExpressionAttributeValues={":amount": _number(amount), ":room": _number(cap - amount)},
+            )
+        )
+
+
+def _key(pk: str, sk: str) -> dict[str, Any]:
+    return {"pk": {"S": pk}, "sk": {"S": sk}}
+
+
+def _number(value: float) -> dict[str, str]:
+    return {"N": str(int(value))}
+
+
+def _slots(item: dict[str, Any]) -> dict[str, str]:
+    return {name.removeprefix(_SLOT): value["S"] for name, value in item.items() if name.startswith(_SLOT)}

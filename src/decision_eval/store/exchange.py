@@ -1,0 +1,114 @@
+"""Records out to JSON Lines or CSV, and back in from those or from a log."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import ValidationError
+
+from decision_eval.errors import InputError
+from decision_eval.sheets import as_cell, from_cell, read_table
+from decision_eval.store.protocol import Store
+from decision_eval.store.record import REUSE_SECONDS, Query, Record, Review
+
+MAX_LINE = 16 * 2**20
+_LOGGED = re.compile(r'\\?"unsaved_record\\?"\s*:\s*')
+_NESTED = {"probabilities", "attributes", "cut", "weakened", "items", "unsupported_figures", "answers", "reviews"}
+
+
+def with_reviews(store: Store, query: Query) -> Iterator[Record]:
+    """Each record with what LLM judges said of its target."""
+    reviews: dict[tuple[str, str | None, str | None], list[Review]] = {}
+    for review in store.reviews(query):
+        reviews.setdefault((review.session_id, review.trace_id, review.span_id), []).append(review)
+    seen: set[str] = set()
+    for record in store.records(query):
+        own = reviews.get(record.target[:3], [])
+        # A session that went whole may have no record at that level.
+        whole = [r for r in reviews.get((record.session_id, None, None), ()) if r.id not in seen and r not in own]
+        seen.update(review.id for review in own + whole)
+        yield record.model_copy(update={"reviews": tuple(own + whole)}) if own or whole else record
+
+
+def write_csv(records: Iterable[Record], out: TextIO) -> None:
+    writer = csv.writer(out)
+    writer.writerow(Record.model_fields)
+    for record in records:
+        values = record.model_dump(mode="json").values()
+        writer.writerow("" if v is None else as_cell(v) if isinstance(v, str) else json.dumps(v) for v in values)
+
+
+def read_records(path: Path) -> Iterator[Record | InputError]:
+    """A line that should be a record and is not comes as an error. A log's other lines are passed over."""
+    try:
+        yield from _csv_records(path) if path.suffix.lower() in (".csv", ".tsv") else _line_records(path)
+    except (OSError, EOFError, UnicodeError) as error:
+        yield InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or type(error).__name__})")
+    except InputError as error:
+        yield error
+
+
+def _csv_records(path: Path) -> Iterator[Record | InputError]:
+    for number, cells in read_table(path, lambda names: {"id", "outcome", "fingerprint"} <= set(names)):
+        try:
+            known = {name: text.strip() for name, text in cells if name and text.strip()}
+            yield Record.model_validate({k: json.loads(v) if k in _NESTED else from_cell(v) for k, v in known.items()})
+        except (ValueError, RecursionError) as error:
+            yield _not_a_record(f"{path}, row {number}", error)
+
+
+def _line_records(path: Path) -> Iterator[Record | InputError]:
+    opener: Any = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rb") as file, io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4])) as lines:
+        for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise InputError(f"{path}, line {number}: longer than {MAX_LINE >> 20} MB; put one record on a line")
+            try:
+                logged = list(_LOGGED.finditer(line))
+                yield from (_logged(line, mark) for mark in logged)
+                if not logged and line.lstrip().startswith("{") and ('"format"' in line or '"question"' in line):
+                    yield Record.model_validate_json(line)
+            except (ValueError, RecursionError) as error:
+                yield _not_a_record(f"{path}, line {number}", error)
+
+
+def _logged(line: str, mark: re.Match[str]) -> Record:
+    """CloudWatch's tools print a log line as it is, or inside a JSON string."""
+    decode = json.JSONDecoder().raw_decode
+    rest = line[mark.end() : mark.end() + 2**20]
+    return Record.model_validate(decode(decode(f'"{rest}')[0] if mark[0].startswith("\\") else rest)[0])
+
+
+def _not_a_record(place: str, error: Exception) -> InputError:
+    cause = "broken JSON"
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        cause = (
+            "a later format; upgrade decision-eval"
+            if fault["loc"] == ("format",)
+            else f"{'.'.join(map(str, fault['loc'][:1]))} {fault['msg']}"
+        )
+    return InputError(f"{place}: not a record ({cause.strip()})")
+
+
+def restore(records: Iterable[Record], store: Store) -> Iterator[Record]:
+    """Store records with their reviews, and their answers, so that the same trace still gets the same verdict."""
+    pending = iter(records)
+    while batch := list(islice(pending, 400)):
+        for record in batch:
+            for review in record.reviews:
+                store.put_review(review)
+            for key, answer in record.answers.items():
+                expires = None if record.pinned else datetime.fromisoformat(answer.at).timestamp() + REUSE_SECONDS
+                if expires is None or expires > time.time():
+                    store.settle(key, {record.fingerprint: answer.model_dump_json()}, expires)
+        store.put([record.model_copy(update={"reviews": ()}) if record.reviews else record for record in batch])
+        yield from batch

@@ -1,0 +1,61 @@
+"""The store as the pipeline uses it: a failing store delays nothing for long, and loses no verdict."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+
+from decision_eval.deadline import within
+from decision_eval.errors import StoreError
+from decision_eval.store.protocol import Store
+from decision_eval.store.record import Record
+
+T = TypeVar("T")
+_PATIENCE = 8.0  # seconds for one call
+_REST = 5.0  # seconds for which a store that hung is not asked for answers
+_RECORDS_A_CALL = 200
+
+
+class GuardedStore:
+    """For one batch of work, which must be over at `limit`. Records that cannot be written go to `unsaved`."""
+
+    def __init__(self, store: Store, unsaved: Callable[[Sequence[Record]], None], limit: float = math.inf) -> None:
+        self._store, self._unsaved, self._limit = store, unsaved, limit
+        self._resting_until = 0.0
+        self.failure: StoreError | None = None
+        self.unsaved_count = 0
+
+    def _call(self, work: Callable[[], T], share: float) -> T | None:
+        """`share` is how much of the time left this call may take."""
+        try:
+            if not self._store.remote and self._limit == math.inf:
+                return work()
+            return within(min(_PATIENCE, (self._limit - time.monotonic()) * share), work)
+        except TimeoutError:
+            self._resting_until = time.monotonic() + _REST
+            self.failure = StoreError("the store did not answer in time; check the network path to it")
+        except StoreError as error:
+            self.failure = error
+        return None
+
+    def answers(self, state_key: str) -> Mapping[str, str]:
+        if time.monotonic() < self._resting_until:
+            return {}
+        return self._call(partial(self._store.answers, state_key), 0.25) or {}
+
+    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
+        if time.monotonic() < self._resting_until:
+            return slots
+        return {**slots, **(self._call(partial(self._store.settle, state_key, slots, expires), 0.25) or {})}
+
+    def put(self, records: Sequence[Record]) -> None:
+        for start in range(0, len(records), _RECORDS_A_CALL):
+            if not self._call(partial(self._put, records[start : start + _RECORDS_A_CALL]), 0.7):
+                self.unsaved_count += len(records) - start
+                self._unsaved(records[start:])
+                return
+
+    def _put(self, records: Sequence[Record]) -> bool:
+        self._store.put(records)
+        return True

@@ -1,0 +1,159 @@
+"""The embedded store: one SQLite file."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from decision_eval.errors import StoreError
+from decision_eval.store.record import Query, Record, Review, timestamp
+
+_VERSION = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS records (session_id TEXT, id TEXT, time TEXT, body TEXT, UNIQUE (session_id, id));
+CREATE INDEX IF NOT EXISTS records_by_time ON records (time);
+CREATE TABLE IF NOT EXISTS reviews (session_id TEXT, id TEXT, time TEXT, body TEXT, UNIQUE (session_id, id));
+CREATE TABLE IF NOT EXISTS answers (state_key TEXT UNIQUE, expires REAL, slots TEXT);
+CREATE TABLE IF NOT EXISTS spending (day TEXT PRIMARY KEY, count INTEGER);
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+_SETTLE = """
+INSERT INTO answers VALUES (?1, ?2, ?3) ON CONFLICT (state_key) DO UPDATE
+SET slots = iif(expires <= ?4, ?3, json_patch(?3, slots)), expires = iif(expires <= ?4, ?2, expires) RETURNING slots
+"""
+_CLAIM = """
+INSERT INTO reviews VALUES (?1, ?2, ?3, ?4) ON CONFLICT (session_id, id) DO UPDATE SET body = ?4
+WHERE json_extract(body, '$.status') = 'held'
+OR (json_extract(body, '$.status') = 'claimed' AND json_extract(body, '$.judged_at') < ?5) RETURNING 1
+"""
+_SPEND = """
+INSERT INTO spending SELECT ?1, ?2 WHERE ?2 <= ?3 ON CONFLICT (day) DO UPDATE SET count = count + ?2
+WHERE count + ?2 <= ?3 RETURNING 1
+"""
+_PAGE = 2000
+_BATCH = 400
+
+
+class SqliteStore:
+    remote = False
+
+    def __init__(self, path: str, retention_days: int | None, *, create: bool) -> None:
+        self._path, self._retention_days, self._create = path, retention_days, create
+        self._lock = threading.Lock()
+        self._db: sqlite3.Connection | None = None
+
+    def __del__(self) -> None:
+        if self._db:
+            self._db.close()
+
+    def _open(self) -> sqlite3.Connection:
+        path = Path(self._path).expanduser()
+        if self._path != ":memory:" and not path.exists():
+            if not self._create:
+                raise StoreError(f"{path}: no such store; do `decision-eval run` first, or give --store")
+            path.parent.mkdir(parents=True, exist_ok=True)
+        db = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+        try:
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version > _VERSION:
+                raise StoreError(f"{path}: written by a later release; upgrade decision-eval")
+            if version == 0:
+                _enable_wal(db)
+                db.executescript(_SCHEMA)
+            db.execute("PRAGMA synchronous = NORMAL")  # a killed process loses nothing that it committed
+            if self._retention_days and self._create:
+                cutoff = timestamp(time.time() - self._retention_days * 86_400)
+                for table in ("records", "reviews"):
+                    db.execute(
+                        f"DELETE FROM {table} WHERE time < ?1 AND json_extract(body, '$.judged_at') < ?1", (cutoff,)
+                    )
+                db.execute("DELETE FROM answers WHERE expires <= ?", (time.time(),))
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _run(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Each statement is its own transaction."""
+        with self._lock:
+            try:
+                self._db = self._db or self._open()
+                return self._db.execute(statement, parameters).fetchall()
+            except (sqlite3.Error, OSError) as error:
+                raise StoreError(f"{self._path}: {error}; check the path, its permissions and free space") from None
+
+    def answers(self, state_key: str) -> Mapping[str, str]:
+        query = "SELECT slots FROM answers WHERE state_key = ? AND (expires IS NULL OR expires > ?)"
+        rows = self._run(query, (state_key, time.time()))
+        return dict(json.loads(rows[0][0])) if rows else {}
+
+    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
+        offered = json.dumps(slots)
+        [(held,)] = self._run(_SETTLE, (state_key, expires, offered, time.time()))
+        return slots if held == offered else dict(json.loads(held))
+
+    def put(self, records: Sequence[Record]) -> None:
+        for start in range(0, len(records), _BATCH):
+            batch = records[start : start + _BATCH]
+            values = [value for record in batch for value in _row(record)]
+            self._run("INSERT OR REPLACE INTO records VALUES " + ",".join(["(?,?,?,?)"] * len(batch)), values)
+
+    def records(self, query: Query) -> Iterator[Record]:
+        try:
+            yield from map(Record.model_validate_json, self._bodies("records", query))
+        except ValidationError:
+            raise StoreError(
+                f"{self._path}: a record is damaged or from a later release; upgrade decision-eval"
+            ) from None
+
+    def _bodies(self, table: str, query: Query) -> Iterator[str]:
+        """Read in pages, so that no lock or transaction outlives a step."""
+        for session_id in query.sessions:
+            rows = self._run(f"SELECT time, body FROM {table} WHERE session_id = ? ORDER BY time, rowid", (session_id,))
+            yield from (body for when, body in rows if query.covers(when))
+        after = (query.since or "", 0)
+        pages = (
+            f"SELECT time, rowid, body FROM {table} WHERE time = ?1 AND rowid > ?2 AND time < ?3 ORDER BY rowid",
+            f"SELECT time, rowid, body FROM {table} WHERE time > ?1 AND ?2 >= 0 AND time < ?3 ORDER BY time, rowid",
+        )
+        while not query.sessions:
+            found = (self._run(f"{page} LIMIT {_PAGE}", (*after, query.until or "~")) for page in pages)
+            if not (rows := next(filter(None, found), [])):
+                return
+            after = rows[-1][:2]
+            yield from (row[2] for row in rows)
+
+    def claim(self, review: Review, stale_before: str) -> bool:
+        return bool(self._run(_CLAIM, (*_row(review), stale_before)))
+
+    def put_review(self, review: Review) -> None:
+        self._run("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?)", _row(review))
+
+    def reviews(self, query: Query) -> Iterator[Review]:
+        return map(Review.model_validate_json, self._bodies("reviews", query))
+
+    def spend(self, day: str, amount: int, cap: int) -> bool:
+        return bool(self._run(_SPEND, (day, amount, cap)))
+
+
+def _row(stored: Record | Review) -> tuple[str, str, str, str]:
+    return stored.session_id, stored.id, stored.time, stored.model_dump_json()
+
+
+def _enable_wal(db: sqlite3.Connection) -> None:
+    """SQLite does not wait for this lock, as it does for others, when two processes create the file together."""
+    for attempt in range(100):
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or attempt == 99:
+                raise
+            time.sleep(0.05)
