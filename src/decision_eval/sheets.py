@@ -78,7 +78,7 @@ def _sheets(path: Path, data: bytes) -> Iterator[Iterator[list[str]]]:
                 raise InputError(f"{path}: unpacks to more than {MAX_FILE_BYTES >> 20} MB; split it", "INPUT_TOO_LARGE")
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             yield ([f"{cell:g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(f"{path}: not a readable workbook; save it again, or as CSV") from None

@@ -225,11 +225,11 @@ def _warnings(result: Calibrated, question: Question, by_chance: bool) -> list[s
                 else ""
             )
             found.append(
-                f"Too few labels for {threshold}: it needs at least {more} more {kind} items ({', '.join(kinds[kind])}), "
-                f"each from a session of its own.{draw}"
+                f"Too few labels for {threshold}: it needs at least {more} more {kind} items "
+                f"({', '.join(kinds[kind])}), each from a session of its own.{draw}"
             )
         elif getattr(result, threshold) is None and not by_chance and not (question.routing and kind == "good"):
-            found.append(f"No {threshold} keeps the promise: the judge is confidently wrong on too many {kind} items.")
+            found.append(f"No {threshold} keeps the promise: the judge is far off on too many {kind} items.")
     if by_chance:
         found.append("The judge is no better than chance on these labels, so no threshold is usable.")
     review = result.all_items.review

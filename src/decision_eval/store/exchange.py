@@ -21,7 +21,17 @@ from decision_eval.store.record import REUSE_SECONDS, Query, Record, Review
 
 MAX_LINE = 16 * 2**20
 _LOGGED = re.compile(r'\\?"unsaved_record\\?"\s*:\s*')
-_NESTED = {"probabilities", "attributes", "cut", "weakened", "items", "unsupported_figures", "answers", "reviews"}
+_NESTED = {
+    "format",
+    "probabilities",
+    "attributes",
+    "cut",
+    "weakened",
+    "items",
+    "unsupported_figures",
+    "answers",
+    "reviews",
+}
 
 
 def with_reviews(store: Store, query: Query) -> Iterator[Record]:

@@ -71,7 +71,9 @@ def _contents(value: dict[str, Any], origin: Origin) -> Iterator[tuple[Any, Orig
     )
     keyed_by_session = origin == Origin() and all(isinstance(inner, list) for inner in value.values())
     for key, inner in value.items():
-        if key not in ("resource", "scope", "processes"):
+        if key == "traces" and isinstance(inner, dict):  # the starter toolkit's export
+            yield from ((trace, origin._replace(trace_id=trace_id)) for trace_id, trace in inner.items())
+        elif key not in ("resource", "scope", "processes"):
             named = keyed_by_session and key not in _STRUCTURE
             yield inner, origin._replace(session_id=real_session_id(key)) if named else origin
 

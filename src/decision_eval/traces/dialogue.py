@@ -158,7 +158,7 @@ def _stated(nodes: Iterable[Node], side: Side, heard: Callable[[], str | None] |
             continue
         said = [(payload[-1], _said(payload, side)) for payload in node.payloads(side)]
         for entry, message in said:
-            if message and not message.loose and not is_repr(message.text):
+            if message and not message.loose and not (side == "output" and is_repr(message.text)):
                 return _literal(entry, heard) if side == "output" and _literal(entry, heard) else message.text
         for entry, message in said:
             data = decoded(entry.value)

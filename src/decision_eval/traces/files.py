@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 256 * 2**20
 _MAX_BAD_LINES = 100
 _PROTOBUF = (".pb", ".binpb", ".protobuf", ".otlp", ".bin")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", *_PROTOBUF)
+_PROTOBUF_START = re.compile(rb"(?:\0...)?\n[\x80-\xff]", re.DOTALL)  # a frame's length, a tag, and a long field
 _SPACE = re.compile(r"\s*")
 _LINE = re.compile(r"[^\r\n]+")
 _decode = json.JSONDecoder().raw_decode
@@ -117,7 +118,8 @@ def read_bytes(source: Source) -> bytes:
 def documents(source: Source) -> Iterator[tuple[int, Any]]:
     """Each JSON document with its line number. A line that is not JSON comes as an InputError."""
     data = read_bytes(source)
-    if source.name.lower().removesuffix(".gz").endswith(_PROTOBUF):
+    name = source.name.lower().removesuffix(".gz")
+    if name.endswith(_PROTOBUF) or (not name.endswith(_SUFFIXES) and _PROTOBUF_START.match(data)):
         from decision_eval.traces.otlp import read_protobuf
 
         yield from ((1, document) for document in read_protobuf(data))
@@ -125,7 +127,7 @@ def documents(source: Source) -> Iterator[tuple[int, Any]]:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise InputError(f"byte {error.start} is not UTF-8; save it as UTF-8, or name OTLP protobuf *.pb") from None
+        raise InputError(f"byte {error.start} is not UTF-8; save it as UTF-8") from None
     del data
     position, counted, line = 0, 0, 1
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]

@@ -224,7 +224,8 @@ def _match(drafts: list[_Draft], requested: list[tuple[Node, Call]]) -> list[tup
     waiting: dict[object, deque[int]] = {}
     for index, (_, call) in enumerate(requested):
         only = next(iter(call.arguments.values())) if len(as_dict(call.arguments)) == 1 else call.arguments
-        for key in (call.id, (call.name, as_text(call.arguments)), (call.name, as_text(only)), (call.name,)):
+        spelled = as_text(call.arguments)
+        for key in {call.id, (call.name, spelled), (None, spelled), (call.name, as_text(only)), (call.name,)}:
             waiting.setdefault(key, deque()).append(index)
     taken: set[int] = set()
     unmatched: Counter[int] = Counter()

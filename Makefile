@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN = .venv/bin
+PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+export HF_HUB_DISABLE_TELEMETRY = 1
+export SAM_CLI_TELEMETRY = 0
+
+.PHONY: install demo test lint tools bench fuzz
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/decision-eval run events/session.json --backend local --store .venv/demo.db
+
+test: .venv/installed-dev
+	PATH="$(CURDIR)/.tools/sam/bin:$(CURDIR)/.tools/python3.13/bin:$$PATH" $(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The peers get an environment of their own, so that neither side is measured with the other's packages.
+bench: .venv/installed-dev .tools/peers/installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(PIP) atheris
+	for reader in traces rows config; do $(BIN)/python -m tests.fuzz $$reader -max_total_time=60 || exit 1; done
+
+# SAM, and Python 3.13 with the Lambda runtime client, for the tests of the built artefact.
+tools: .tools/sam/installed .tools/python3.13/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(PIP) torch==2.13.0
+	$(PIP) --editable ".[local]"
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --group dev
+	touch $@
+
+.tools/sam/installed:
+	$(PYTHON) -m venv .tools/sam
+	.tools/sam/bin/pip install --quiet aws-sam-cli==1.170.0
+	touch $@
+
+.tools/python3.13/installed:
+	python3.13 -m venv .tools/python3.13 2>/dev/null || micromamba create -y -q -p $(CURDIR)/.tools/python3.13 -c conda-forge python=3.13 pip
+	.tools/python3.13/bin/python -m pip install --quiet awslambdaric==4.2.3
+	touch $@
+
+.tools/peers/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .tools/peers
+	.tools/peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	touch $@

@@ -1,0 +1,182 @@
+import io
+import json
+import logging
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+from hypothesis import settings
+
+from tests import template
+from tests.stand_in import StandIn
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+CORPUS = os.environ.get("DECISION_EVAL_CORPUS") and Path(os.environ["DECISION_EVAL_CORPUS"]).resolve()
+REQUIRE_TOOLS = bool(os.environ.get("DECISION_EVAL_REQUIRE_TOOLS"))
+KEY = "key-of-the-tests"
+for _name in [
+    name for name in os.environ if name.startswith(("DECISION_EVAL_", "TYPESAFE_", "AWS_PROFILE", "AWS_REGION"))
+]:
+    del os.environ[_name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    SAM_CLI_TELEMETRY="0",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    from decision_eval import aws, runtime
+
+    monkeypatch.chdir(tmp_path)
+    runtime._pipeline.cache_clear()
+    aws.client.cache_clear()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    return CORPUS or pytest.skip("DECISION_EVAL_CORPUS is not set to the folder of public traces and labelled rows")
+
+
+def tool_path(name):
+    missing = pytest.fail if REQUIRE_TOOLS else pytest.skip
+    return shutil.which(name) or missing(f"{name} is not on PATH; see docs/development.md")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A stand-in, chosen as the `jev` backend."""
+    stand_in = StandIn()
+    monkeypatch.setenv("DECISION_EVAL_BACKEND", "jev")
+    monkeypatch.setenv("DECISION_EVAL_BASE_URL", stand_in.url)
+    monkeypatch.setenv("TYPESAFE_API_KEY", KEY)
+    yield stand_in
+    stand_in.close()
+
+
+@pytest.fixture
+def decider(server, monkeypatch):
+    monkeypatch.setenv("DECISION_EVAL_BACKEND", "decider")
+    return server
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def cli(*arguments):
+    """The command line, in this process."""
+    from decision_eval.cli import main
+
+    out, err = (io.TextIOWrapper(io.BytesIO(), write_through=True) for _ in range(2))
+    argv = mock.patch.object(sys, "argv", ["decision-eval", *map(str, arguments)])
+    with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+        main()
+    return Ran(stop.value.code or 0, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+
+
+@pytest.fixture
+def lambda_log():
+    """What the Lambda's logger writes. Metrics go to standard output."""
+    from decision_eval.telemetry import logger
+
+    stream = io.StringIO()
+    original = logger.registered_handler.setStream(stream)
+    yield stream
+    logger.registered_handler.stream = original
+
+
+@pytest.fixture(scope="session")
+def moto_url():
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    moto.start()
+    yield "http://127.0.0.1:%d" % moto.get_host_and_port()[1]  # noqa: UP031
+    moto.stop()
+
+
+@pytest.fixture
+def cloud(moto_url, monkeypatch):
+    """Fake AWS, with the template's table as the store. `cloud.client` bypasses the front."""
+    import boto3
+
+    from tests.fake_aws import FakeAws
+
+    urllib.request.urlopen(f"{moto_url}/moto-api/reset", b"").close()
+    front = FakeAws(moto_url)
+    front.client = lambda service: boto3.client(service, endpoint_url=moto_url)
+    table = template.template()["Resources"]["Table"]["Properties"]
+    keys = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
+    front.client("dynamodb").create_table(TableName="records", **{key: table[key] for key in keys})
+    monkeypatch.setenv("AWS_ENDPOINT_URL", front.url)
+    monkeypatch.setenv("DECISION_EVAL_STORE", "dynamodb://records")
+    yield front
+    front.close()
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """An untrained Decider head on a tiny model: its answers mean nothing, and everything else about it is real."""
+    folder = tmp_path_factory.mktemp("decider") / "tiny"
+    subprocess.run([sys.executable, "-m", "tests.tiny_decider", folder, "1024"], cwd=template.ROOT, check=True)
+    return folder
+
+
+@contextmanager
+def serving(checkpoint, *flags):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("strands-decider"),
+        "serve",
+        checkpoint,
+        "--device",
+        "cpu",
+        "--port",
+        str(port),
+    ]
+    with subprocess.Popen([*command, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                assert process.poll() is None, "strands-decider serve exited"
+                with socket.socket() as client:
+                    if client.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def real_decider(checkpoint):
+    with serving(checkpoint) as url:
+        yield url
