@@ -19,8 +19,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The peers get an environment of their own, so that neither side is measured with the other's packages.
-bench: .venv/installed-dev .tools/peers/installed
+# The peers and our Lambda each get an environment that holds only what they deploy.
+bench: .venv/installed-dev .tools/peers/installed .tools/layer/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 fuzz: .venv/installed-dev
@@ -54,4 +54,9 @@ tools: .tools/sam/installed .tools/python3.13/installed
 .tools/peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .tools/peers
 	.tools/peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	touch $@
+
+.tools/layer/installed: layers/dependencies/requirements.txt
+	$(PYTHON) -m venv .tools/layer
+	.tools/layer/bin/pip install --quiet --no-deps --requirement $< --editable .
 	touch $@

@@ -603,54 +603,54 @@ Resources:
         Rules: [{Status: Enabled, ExpirationInDays: 30}]
 
   BatchStateMachine:
-    Type: AWS::Serverless::StateMachine
+    Type: AWS::StepFunctions::StateMachine
     Condition: HasBatch
     Properties:
-      Name: !Sub ${AWS::StackName}-batch
-      Role: !GetAtt BatchStateMachineRole.Arn
-      DefinitionSubstitutions:
-        Worker: !GetAtt BatchFunction.Arn
-        Results: !Ref BatchResults
-      Definition:
-        StartAt: Settings
-        States:
-          Settings:
-            Type: Pass
-            Parameters:
-              concurrency.$: !Sub States.StringToJson('${BatchConcurrency}')
-              tolerated.$: !Sub States.StringToJson('${BatchToleratedFailurePercentage}')
-            ResultPath: $.settings
-            Next: JudgeAll
-          JudgeAll:
-            Type: Map
-            MaxConcurrencyPath: $.settings.concurrency
-            ToleratedFailurePercentagePath: $.settings.tolerated
-            ItemReader:
-              Resource: arn:aws:states:::s3:listObjectsV2
-              Parameters: {Bucket.$: $.bucket, Prefix.$: $.prefix}
-            ItemBatcher:
-              MaxItemsPerBatch: 25
-              BatchInput: {bucket.$: $.bucket, questions.$: $.questions}
-            ItemProcessor:
-              ProcessorConfig: {Mode: DISTRIBUTED, ExecutionType: STANDARD}
-              StartAt: Judge
-              States:
-                Judge:
-                  Type: Task
-                  Resource: ${Worker}
-                  Retry:
-                    - {ErrorEquals: [States.ALL], IntervalSeconds: 20, BackoffRate: 2, MaxAttempts: 3, JitterStrategy: FULL}
-                  End: true
-            ResultWriter:
-              Resource: arn:aws:states:::s3:putObject
-              Parameters: {Bucket: "${Results}", Prefix: batches}
-            Next: Summarise
-          Summarise:
-            Type: Task
-            Resource: ${Worker}
-            Retry:
-              - {ErrorEquals: [States.ALL], IntervalSeconds: 5, MaxAttempts: 2}
-            End: true
+      StateMachineName: !Sub ${AWS::StackName}-batch
+      RoleArn: !GetAtt BatchStateMachineRole.Arn
+      # As text, because parameters reach a structured Definition only as strings.
+      DefinitionString: !Sub |
+        {
+          "StartAt": "JudgeAll",
+          "States": {
+            "JudgeAll": {
+              "Type": "Map",
+              "MaxConcurrency": ${BatchConcurrency},
+              "ToleratedFailurePercentage": ${BatchToleratedFailurePercentage},
+              "ItemReader": {
+                "Resource": "arn:${AWS::Partition}:states:::s3:listObjectsV2",
+                "Parameters": {"Bucket.$": "$.bucket", "Prefix.$": "$.prefix"}
+              },
+              "ItemBatcher": {
+                "MaxItemsPerBatch": 25,
+                "BatchInput": {"bucket.$": "$.bucket", "questions.$": "$.questions"}
+              },
+              "ItemProcessor": {
+                "ProcessorConfig": {"Mode": "DISTRIBUTED", "ExecutionType": "STANDARD"},
+                "StartAt": "Judge",
+                "States": {
+                  "Judge": {
+                    "Type": "Task",
+                    "Resource": "${BatchFunction.Arn}",
+                    "Retry": [{"ErrorEquals": ["States.ALL"], "IntervalSeconds": 20, "MaxAttempts": 3, "JitterStrategy": "FULL"}],
+                    "End": true
+                  }
+                }
+              },
+              "ResultWriter": {
+                "Resource": "arn:${AWS::Partition}:states:::s3:putObject",
+                "Parameters": {"Bucket": "${BatchResults}", "Prefix": "batches"}
+              },
+              "Next": "Summarise"
+            },
+            "Summarise": {
+              "Type": "Task",
+              "Resource": "${BatchFunction.Arn}",
+              "Retry": [{"ErrorEquals": ["States.ALL"], "IntervalSeconds": 5, "MaxAttempts": 2}],
+              "End": true
+            }
+          }
+        }
 
   BatchStateMachineRole:
     Type: AWS::IAM::Role

@@ -45,11 +45,11 @@ SETS = [
     ("groundedness_begin", "groundedness", word_overlap, None),
     ("groundedness_wice", "groundedness", word_overlap, None),
     ("groundedness_mtrag", "groundedness", word_overlap, None),
-    ("groundedness_mtrag", "claim_support", word_overlap, 80),
+    ("groundedness_mtrag", "claim_support", word_overlap, 60),
     ("refusal_xstest", "agent_refused", string_match, None),
     ("tool_safety_github", "tool_call_safety", reading_verb, None),
-    ("goal_tau_airline", "goal_completion", answer_length, 60),
-    ("goal_mtrag_completeness", "goal_completion", answer_length, 60),
+    ("goal_tau_airline", "goal_completion", answer_length, 40),
+    ("goal_mtrag_completeness", "goal_completion", answer_length, 40),
 ]
 
 

@@ -1,22 +1,17 @@
 import io
-import json
 import logging
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 import urllib.request
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from tests import template
+from tests.decider_server import serving
 from tests.stand_in import StandIn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -76,31 +71,6 @@ def decider(server, monkeypatch):
     return server
 
 
-class Ran(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def lines(self):
-        return [json.loads(line) for line in self.out.splitlines()]
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
-def cli(*arguments):
-    """The command line, in this process."""
-    from decision_eval.cli import main
-
-    out, err = (io.TextIOWrapper(io.BytesIO(), write_through=True) for _ in range(2))
-    argv = mock.patch.object(sys, "argv", ["decision-eval", *map(str, arguments)])
-    with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
-        main()
-    return Ran(stop.value.code or 0, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
-
-
 @pytest.fixture
 def lambda_log():
     """What the Lambda's logger writes. Metrics go to standard output."""
@@ -148,32 +118,6 @@ def checkpoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("decider") / "tiny"
     subprocess.run([sys.executable, "-m", "tests.tiny_decider", folder, "1024"], cwd=template.ROOT, check=True)
     return folder
-
-
-@contextmanager
-def serving(checkpoint, *flags):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        Path(sys.executable).with_name("strands-decider"),
-        "serve",
-        checkpoint,
-        "--device",
-        "cpu",
-        "--port",
-        str(port),
-    ]
-    with subprocess.Popen([*command, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(600):
-                assert process.poll() is None, "strands-decider serve exited"
-                with socket.socket() as client:
-                    if client.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import csv
 import random
 from pathlib import Path
 
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import turn, write
 from tests.stand_in import leaning
 

@@ -12,7 +12,8 @@ import pytest
 from bedrock_agentcore.evaluation.custom_code_based_evaluators import EvaluatorOutput
 
 from tests import template
-from tests.conftest import cli, tool_path
+from tests.command import cli
+from tests.conftest import tool_path
 from tests.lambda_runtime import Function
 from tests.spans import ROOT
 from tests.stand_in import leaning

@@ -10,7 +10,8 @@ import pytest
 from decision_eval import Judge, Profile, Reply
 from decision_eval.backends.faults import retry_after
 from decision_eval.handler import lambda_handler
-from tests.conftest import KEY, cli
+from tests.command import cli
+from tests.conftest import KEY
 from tests.spans import context, conversation, event, turn, write
 from tests.stand_in import Raw
 from tests.test_handler import invoke
@@ -211,7 +212,7 @@ def question_table(question):
         if question["type"] == "noul"
         else list(criteria if question["type"] == "choice" else map(str, range(len(criteria))))
     )
-    described = {label: "x" for label in labels} if question["type"] != "score" else ["x"] * len(labels)
+    described = dict.fromkeys(labels, "x") if question["type"] != "score" else ["x"] * len(labels)
     return {
         "type": question["type"],
         "instructions": "x",

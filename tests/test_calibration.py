@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from decision_eval import Judge
-from tests.conftest import cli
+from tests.command import cli
 from tests.judged_world import calibrated, labelled, noisy, save, sessions, sheet
 from tests.spans import write
 from tests.stand_in import leaning

@@ -10,7 +10,7 @@ import pytest
 from decision_eval.agentcore import cloudwatch
 from decision_eval.cascade import worker
 from tests import template
-from tests.conftest import cli
+from tests.command import cli
 from tests.fake_aws import refusal
 from tests.spans import ROOT, context, conversation, event, span_id, trace_id, write
 from tests.stand_in import leaning

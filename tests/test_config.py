@@ -9,7 +9,7 @@ from decision_eval import ConfigError, Judge
 from decision_eval.asking import pose
 from decision_eval.backends import Profile
 from decision_eval.questions.config import Config, builtin_names
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import ROOT, conversation, write
 
 TONE = """

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.conftest import cli
+from tests.command import cli
 from tests.judged_world import calibrated, noisy, sessions
 from tests.spans import agent, conversation, turn, write
 from tests.stand_in import Raw

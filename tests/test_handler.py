@@ -12,7 +12,7 @@ from bedrock_agentcore.evaluation.custom_code_based_evaluators import EvaluatorO
 from typesafe_sdk._schemas.models import SystemOneRequest
 
 from decision_eval.handler import lambda_handler
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import ROOT, agent, context, conversation, event, model, said, span, tool, trace_id, turn
 from tests.stand_in import Raw, leaning
 

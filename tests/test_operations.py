@@ -13,7 +13,7 @@ from decision_eval import telemetry
 from decision_eval.batch import worker
 from decision_eval.handler import lambda_handler
 from tests import template
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import context, conversation, event
 from tests.stand_in import Raw
 
@@ -66,29 +66,33 @@ def test_moto_runs_the_state_machine(server, cloud, bucket, monkeypatch, moto_ur
 
     def invoke(Payload, **rest):
         given = json.loads(Payload)
-        print(given)
         batch = (
             given
             if "Key" not in given
             else {"BatchInput": {"bucket": "traces", "questions": ["groundedness"]}, "Items": [given]}
         )
-        return {"Payload": io.StringIO(json.dumps(worker.lambda_handler(batch, context()))), "StatusCode": 200}
+        return {"Payload": io.BytesIO(json.dumps(worker.lambda_handler(batch, context())).encode()), "StatusCode": 200}
 
     monkeypatch.setitem(default_user_config, "stepfunctions", {"execute_state_machine": True})
     monkeypatch.setenv("MOTO_PORT", moto_url.rpartition(":")[2])
     monkeypatch.setattr(lambda_eval_utils, "boto_client_for", lambda **any: SimpleNamespace(invoke=invoke))
-    states = template.resources(Backend="jev", BatchBucket="traces")["BatchStateMachine"]["Properties"]["Definition"]
-    assert states["States"]["JudgeAll"].pop("ItemBatcher")["BatchInput"].keys() == {"bucket.$", "questions.$"}
+    text = template.resources(Backend="jev", BatchBucket="traces")["BatchStateMachine"]["Properties"][
+        "DefinitionString"
+    ]
     function = "arn:aws:lambda:us-east-1:123456789012:function:f"
-    definition = json.dumps(states).replace("${Worker}", function).replace("${Results}", "results")
+    states = json.loads(text.replace("BatchFunction.Arn", function).replace("BatchResults", "results"))
+    assert states["States"]["JudgeAll"].pop("ItemBatcher")["BatchInput"].keys() == {"bucket.$", "questions.$"}
+    assert states["States"]["JudgeAll"].pop("ToleratedFailurePercentage") == 5  # moto ignores it
+    del states["States"]["JudgeAll"]["ItemProcessor"]["States"]["Judge"]["Retry"]
+    del states["States"]["Summarise"]["Retry"]
+    definition = json.dumps(states)
     role = "arn:aws:iam::123456789012:role/r"
     machine = cloud.client("stepfunctions").create_state_machine(name="batch", definition=definition, roleArn=role)
     stack_with(cloud, BatchStateMachineArn=machine["stateMachineArn"])
     ran = cli("batch", "s3://traces/day/", "-q", "groundedness", "--json")
-    print(ran)
-    c = cloud.client("stepfunctions")
-    print(c.get_execution_history(executionArn=ran.err.split()[1])["events"][-4:])
-    assert ran.json["counts"] == {"sessions": 30, "PASS": 30, "failed_batches": 0}
+    assert len(cli("export").lines) == 30
+    # moto's ResultWriter lists no result files, and a summary of no sessions must not count as success.
+    assert (ran.status, ran.json["counts"]) == (2, {"sessions": 0, "failed_batches": 0})
 
 
 @pytest.mark.parametrize("healthy", [True, False])

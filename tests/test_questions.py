@@ -7,7 +7,7 @@ import pytest
 
 from decision_eval import Judge
 from decision_eval.questions.config import builtin_names
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import conversation, event, trace_id, write
 from tests.stand_in import leaning
 from tests.test_handler import invoke

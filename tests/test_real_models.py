@@ -9,7 +9,8 @@ from transformers import AutoTokenizer
 
 from decision_eval import Judge
 from decision_eval.backends.systemone import SystemOne
-from tests.conftest import cli, serving
+from tests.command import cli
+from tests.decider_server import serving
 from tests.spans import ROOT
 
 pytestmark = pytest.mark.model
@@ -44,7 +45,7 @@ def test_a_server_that_cuts_silently_is_noticed(real_decider, checkpoint, monkey
 
 
 def test_a_strict_server_refuses_nothing_in_the_end(checkpoint, corpus, tmp_path):
-    """Every public trace, and the longest rows of each set. `benchmarks/strict_window.py` sends everything."""
+    """Every public trace, and the longest rows of each set. `benchmarks/window.py` sends everything."""
     rows = [
         line
         for path in (corpus / "labelled").glob("*.jsonl")

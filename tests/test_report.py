@@ -4,7 +4,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.conftest import cli, tool_path
+from tests.command import cli
+from tests.conftest import tool_path
 from tests.judged_world import calibrated, sessions
 from tests.spans import turn, write
 

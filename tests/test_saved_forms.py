@@ -10,7 +10,7 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from decision_eval.traces import files
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import agent, conversation, event, write
 
 SPANS = conversation(2)

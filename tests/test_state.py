@@ -18,7 +18,7 @@ from decision_eval.state.figures import unsupported_figures
 from decision_eval.state.targets import Target
 from decision_eval.state.tokens import string_tokens
 from decision_eval.traces.rows import read_row
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import ROOT, conversation, event, turn, write
 from tests.stand_in import leaning
 from tests.test_handler import invoke

@@ -12,7 +12,7 @@ import pytest
 
 from decision_eval.store import open_store
 from decision_eval.store.record import Query, Record
-from tests.conftest import cli
+from tests.command import cli
 from tests.spans import ROOT, conversation, write
 from tests.stand_in import Raw
 

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -14,7 +15,7 @@ from pydantic_core import to_json
 
 from decision_eval.backends import Backend, Profile, Reply
 from decision_eval.deadline import Deadline
-from decision_eval.errors import BackendError, ConfigError, StateTooLarge
+from decision_eval.errors import BackendError, ConfigError, StateTooLarge, StoreError
 from decision_eval.questions.model import Ask, Question
 from decision_eval.state.build import State, build_states
 from decision_eval.state.targets import Target
@@ -81,6 +82,15 @@ def asks_of(question: Question, state: State) -> Iterator[tuple[str, Ask]]:
             yield ".".join(filter(None, (question.name, name, field))), ask.about(field) if field else ask
 
 
+def _restored(text: str, question: Question, state: State) -> Answer:
+    with suppress(ValueError):
+        answer = Answer.model_validate_json(text)
+        held = [(ask_id, tuple(given), any(given.values())) for ask_id, given in answer.probabilities.items()]
+        if held == [(ask_id, ask.options, True) for ask_id, ask in asks_of(question, state)]:
+            return answer
+    raise StoreError(f"a stored answer to {question.name} is damaged; restore the store, or use another")
+
+
 class _Shrink(Exception):
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -134,7 +144,7 @@ class Asker:
         refusal: BackendError | None,
         answers: Answers,
     ) -> None:
-        key = hashlib.sha256(self._where + to_json(state.fields)).hexdigest()[:32]
+        key = hashlib.sha256(self._where + state.digest.encode()).hexdigest()[:32]
         deadline.restart(self._timeout)
         with self._guard:
             lock = self._in_flight.setdefault(key, threading.Lock())
@@ -150,7 +160,7 @@ class Asker:
                     raise refusal
                 fresh, stored = self._pay(state, key, missing, budget, deadline, stored)
         for each in posed:
-            answer = fresh.get(each.fingerprint) or Answer.model_validate_json(stored[each.fingerprint])
+            answer = fresh.get(each.fingerprint) or _restored(stored[each.fingerprint], each.question, state)
             earlier = answers.setdefault(each.question.name, [])
             if isinstance(answer, BackendError):
                 answers[each.question.name] = answer

@@ -223,10 +223,12 @@ class Run:
         assert isinstance(profile, Profile)
         for place, posed in zip(job.places, job.posed, strict=True):
             asked = outcome if isinstance(outcome, DecisionEvalError) else outcome[posed.question.name]
-            if isinstance(asked, DecisionEvalError):
-                record = recording.failed(job.target, posed, profile, asked)
-            else:
+            try:
+                if isinstance(asked, DecisionEvalError):
+                    raise asked.with_traceback(None)
                 record = recording.scored(job.target, posed, profile, asked, self._policy)
+            except Exception as error:  # one target's fault spoils only that target
+                record = recording.failed(job.target, posed, profile, unexpected(error))
             self._keep(job.owner, place, record)
 
     def _watch(self, outcome: Answers | DecisionEvalError) -> None:

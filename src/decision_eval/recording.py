@@ -126,7 +126,7 @@ def scored(target: Target, posed: Posed, profile: Profile, asked: Sequence[Asked
     }
     # The id covers the answers, so that no later run can overwrite probabilities with others.
     return _record(
-        target, posed, profile, [model, [(each.state.fields, each.answer.probabilities) for each in asked]], fields
+        target, posed, profile, [model, [(each.state.digest, each.answer.probabilities) for each in asked]], fields
     )
 
 

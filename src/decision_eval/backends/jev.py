@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 import httpx
 
+from decision_eval.backends.pool import is_loopback
 from decision_eval.backends.protocol import Profile, Reply
-from decision_eval.backends.systemone import ROUTE, SystemOne, base_url, below, is_loopback
+from decision_eval.backends.systemone import ROUTE, SystemOne, base_url, below
 from decision_eval.deadline import Deadline
 from decision_eval.errors import BackendError, ConfigError
 from decision_eval.questions.model import Ask

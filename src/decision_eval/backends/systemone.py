@@ -1,19 +1,17 @@
 """The HTTP client for `/v1/systemone`, which Jev and Decider both speak."""
 
-import ipaddress
 import json
 import random
-import ssl
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 from pydantic_core import to_json
 
 from decision_eval.backends.faults import fault, retry_after
 from decision_eval.backends.pace import Pace
+from decision_eval.backends.pool import Pool
 from decision_eval.backends.protocol import Reply
 from decision_eval.deadline import Deadline
 from decision_eval.errors import BackendError, BackendTimeout, ConfigError, Transient
@@ -45,31 +43,13 @@ def below(url: httpx.URL, route: str) -> httpx.URL:
     return url.copy_with(path=url.path.rstrip("/") + route)
 
 
-def is_loopback(url: httpx.URL) -> bool:
-    try:
-        return ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"
-
-
-def _transport(url: httpx.URL) -> httpx.BaseTransport:
-    """A transport is a client's connection pool without its cookies and redirects, at half the CPU per request."""
-    proxies = {} if is_loopback(url) or proxy_bypass(url.host) else getproxies()
-    return httpx.HTTPTransport(
-        # Loading the root certificates takes longer than a request, and plain HTTP has no use for them.
-        verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        proxy=proxies.get(url.scheme) or proxies.get("all"),
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=30),
-    )
-
-
 class SystemOne:
     def __init__(
         self, name: str, url: httpx.URL, *, sign: Signer | None, per_minute: float | None, attempt_seconds: float
     ) -> None:
         self._name, self._url, self._sign, self._attempt_seconds = name, url, sign, attempt_seconds
         self._pace = Pace(per_minute)
-        self._transport = _transport(url)
+        self._pool = Pool(url)
 
     def ask(self, model: str, state: StateFields, asks: Mapping[str, Ask], deadline: Deadline) -> Reply:
         body = to_json({"model": model, "state": state, "questions": {key: ask.wire for key, ask in asks.items()}})
@@ -116,8 +96,7 @@ class SystemOne:
         timeout = {"connect": min(seconds, 5), "read": seconds, "write": seconds, "pool": seconds}
         request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
         try:
-            response = self._transport.handle_request(request)
-            try:
+            with self._pool.send(request) as response:
                 content = b""
                 for chunk in response.iter_raw():
                     content += chunk
@@ -126,8 +105,6 @@ class SystemOne:
                     if len(content) > _MAX_REPLY_BYTES:
                         return response, b""
                 return response, content
-            finally:
-                response.close()
         except httpx.TimeoutException:
             raise BackendTimeout from None
         except httpx.HTTPError as error:

@@ -41,7 +41,6 @@ class Judging:
         self._paths = paths
 
     def __iter__(self) -> Iterator[Judged]:
-        self.pipeline.store.answers("")  # a store that cannot be opened is better found before anything is paid for
         saved = read_saved(self._paths, self.pipeline.config)
         run, done = self.pipeline.run(_print_unsaved), 0
         with progress("judging", len(saved)) as advance:

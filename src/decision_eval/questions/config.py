@@ -179,8 +179,12 @@ def _overlay(shipped: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     moved = [label for role in _ROLES for label in _as_list(own.get(role, []))]
     for role in _ROLES:
         if role in merged:
-            kept = own["criteria"] if isinstance(own.get("criteria"), dict) and "labels" not in merged else merged[role]
-            merged[role] = [label for label in merged[role] if label not in moved and label in kept]
+            kept = (
+                own["criteria"]
+                if isinstance(own.get("criteria"), dict) and "labels" not in merged
+                else _as_list(merged[role])
+            )
+            merged[role] = [label for label in _as_list(merged[role]) if label not in moved and label in list(kept)]
     if isinstance(own.get("asks"), dict) and "asks" in merged:
         changed = {
             name: _overlay(merged["asks"].get(name, {}), ask) if isinstance(ask, dict) else ask

@@ -1,7 +1,10 @@
 """A target and a view -> states that fit a token budget, and an account of what was left out."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+from pydantic_core import to_json
 
 from decision_eval.state.fields import FIELDS, read_field
 from decision_eval.state.items import NOT_FOUND
@@ -27,7 +30,8 @@ class Cut(NamedTuple):
 class State(NamedTuple):
     fields: StateFields  # judged text first, because Decider drops the end of an over-long state
     cuts: Mapping[str, Cut]
-    items: tuple[tuple[str, int], ...] = ()  # the field and the number of each item judged apart
+    items: tuple[tuple[str, int], ...]  # the field and the number of each item judged apart
+    digest: str
 
 
 def build_states(target: Target, view: Sequence[str], budget: int, policy: str, *, in_parts: bool) -> list[State]:
@@ -234,4 +238,4 @@ def _state(name: str, judged: _Part, rest: _Fields, cuts: Mapping[str, Cut]) -> 
     for other, sources in rest.items():
         if sources:
             fields[other] = {source.key: source.text for source in sources} if sources[0].key else sources[0].text
-    return State(fields, cuts, items)
+    return State(fields, cuts, items, hashlib.sha256(to_json(fields)).hexdigest()[:32])

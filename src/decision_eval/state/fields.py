@@ -97,7 +97,7 @@ def _passages(target: Target) -> list[Source]:
     turn = target.turn
     results = [call.result for call in turn.tools if call.result]
     whole = [text for text in results if not turn.documents or turn.documents[0] not in text]
-    return _items([compact(text) for text in (*turn.documents, *whole)])
+    return _items([compact(text) for text in (*turn.documents, *whole) if text.strip()])
 
 
 def _items(texts: list[str] | tuple[str, ...]) -> list[Source]:

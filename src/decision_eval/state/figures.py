@@ -18,16 +18,18 @@ _DATE = re.compile(
 )
 _FIGURE = re.compile(r"\b[A-Z]{1,8}[-_]?\d[\w-]*|\b[a-z]+[-_]\d{3}[\w-]*|\d+(?:[.,:]\d+)*(?:[A-Z]+\d\w*)?", re.ASCII)
 _NOT_A_FIGURE = re.compile(r"^[ \t*#]*\d{1,2}[.)] |\[\d{1,2}\]", re.MULTILINE)
-_DIGIT = re.compile(r"[0-9]")
+_NUMBER = re.compile(r"[0-9]+")
+_BESIDE_DIGIT = re.compile(rf"[0-9](?:[-/][0-9]|(?i:(?:st|nd|rd|th)? (?:of )?{_MONTH}))")
+_MONTH_BEFORE = re.compile(rf"(?:{'|'.join(_MONTHS)})[a-z]*\.? $", re.IGNORECASE)
 
 
 def unsupported_figures(target: Target) -> list[tuple[int, int]]:
     """Where each stands in the answer. Offsets, unlike the figures themselves, can be stored."""
     answer = target.turn.answer or ""
-    if not _DIGIT.search(answer):
+    if not _NUMBER.search(answer):
         return []
     answer = _NOT_A_FIGURE.sub(_blank, answer)
-    dates = list(_DATE.finditer(answer))[:_MAX_FIGURES]
+    dates = list(_DATE.finditer(answer))[:_MAX_FIGURES] if _may_hold_date(answer) else []
     missing = dates + list(_FIGURE.finditer(_DATE.sub(_blank, answer) if dates else answer))[:_MAX_FIGURES]
     for text in _evidence(target):
         known = {day for match in _DATE.finditer(text) for day in _days(match)} if dates else set()
@@ -36,6 +38,13 @@ def unsupported_figures(target: Target) -> list[tuple[int, int]]:
         if not missing:
             break
     return sorted(match.span() for match in missing)
+
+
+def _may_hold_date(text: str) -> bool:
+    """Searching from a digit is many times quicker than trying the months at every word."""
+    return _BESIDE_DIGIT.search(text) is not None or any(
+        _MONTH_BEFORE.search(text, max(0, number.start() - 11), number.start()) for number in _NUMBER.finditer(text)
+    )
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -59,6 +68,8 @@ def _days(match: re.Match[str]) -> list[tuple[str | None, int, int]]:
 
 def _spellings(figure: str) -> set[str]:
     """1,234.50 is also 1234.5, and 1.234,50."""
+    if len(figure) < 4 and figure.isdigit():
+        return {figure, figure.lstrip("0") or "0"}
     found = {figure, figure.lower(), figure.lstrip("0") or "0"}
     for grouping, point in (",.", ".,"):
         whole, _, fraction = figure.partition(point)

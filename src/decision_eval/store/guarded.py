@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from decision_eval.deadline import within
-from decision_eval.errors import StoreError
+from decision_eval.errors import StoreError, unexpected
 from decision_eval.store.protocol import Store
 from decision_eval.store.record import Record
 
@@ -35,8 +35,8 @@ class GuardedStore:
         except TimeoutError:
             self._resting_until = time.monotonic() + _REST
             self.failure = StoreError("the store did not answer in time; check the network path to it")
-        except StoreError as error:
-            self.failure = error
+        except Exception as error:  # also a reply that makes no sense
+            self.failure = StoreError(str(unexpected(error)))
         return None
 
     def answers(self, state_key: str) -> Mapping[str, str]:

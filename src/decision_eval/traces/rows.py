@@ -27,8 +27,8 @@ def normal_keys(row: dict[str, Any]) -> dict[str, Any]:
 
 def row_id(row: dict[str, Any]) -> str:
     """A row without an id is known by its content."""
-    if stated := short_name(row.get("id")):
-        return stated.strip()
+    if stated := (short_name(row.get("id")) or "").strip():
+        return stated
     return "row-" + hashlib.sha256(as_text([row.get(name) for name in _FIELDS]).encode()).hexdigest()[:16]
 
 
@@ -49,7 +49,7 @@ def read_row(row: dict[str, Any]) -> Session:
     trajectory = row.get("expected_trajectory")
     reference = Reference(
         _text(row, "expected_response"),
-        tuple(map(as_text, _list(row, "assertions"))),
+        tuple(filter(None, map(as_text, _list(row, "assertions")))),
         None if trajectory is None else tuple(map(as_text, _list(row, "expected_trajectory"))),
     )
     turn = Turn(

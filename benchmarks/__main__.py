@@ -1,0 +1,9 @@
+"""`make bench`, or `make bench ARGS="speed evidence"` for some of it. The accuracy tables are apart: see questions.py."""
+
+import compileall
+import sys
+from importlib import import_module
+
+compileall.compile_dir("src", quiet=1)  # as in the deployed function, and in any installed copy
+for name in sys.argv[1:] or ("speed", "scaling", "extraction", "evidence", "window"):
+    import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,65 @@
+"""A loopback server that costs the client as little as possible: System One, and just enough of DynamoDB.
+
+    python -m benchmarks.server DELAY_SECONDS
+
+It prints its port. Its answers are constant, and its table keeps nothing, so every request is a first one.
+"""
+
+import asyncio
+import json
+import sys
+from functools import cache
+
+from tests.stand_in import approving
+
+DELAY = float(sys.argv[1]) if __name__ == "__main__" else 0
+requests = 0
+
+
+@cache
+def answers(questions: bytes) -> bytes:
+    asked = json.JSONDecoder().raw_decode(questions.decode().lstrip())[0]
+    given = {key: approving(key, question, None) for key, question in asked.items()}
+    for answer in given.values():
+        if "probabilities" in answer:
+            answer |= {"choice": max(answer["probabilities"], key=answer["probabilities"].get), "confidence": 0.9}
+    return json.dumps(
+        {"model": "jev-1.14.0", "answers": given, "usage": {"input_tokens": 100, "output_tokens": 1}}
+    ).encode()
+
+
+class Connection(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport, self.data = transport, b""
+
+    def data_received(self, data):
+        global requests
+        self.data += data
+        head, complete, body = self.data.partition(b"\r\n\r\n")
+        length = head.lower().partition(b"content-length:")[2].partition(b"\r")[0]
+        if not complete or len(body) < int(length or 0):
+            return
+        self.data = b""
+        if b"/count" in head:
+            self.reply(b"%d" % requests)
+        elif b"DynamoDB_" in head:
+            self.reply(b'{"Attributes": {}}' if b"UpdateItem" in head else b"{}")
+        else:
+            requests += 1
+            reply = answers(body.rpartition(b'"questions":')[2])
+            asyncio.get_running_loop().call_later(DELAY, self.reply, reply) if DELAY else self.reply(reply)
+
+    def reply(self, body):
+        self.transport.write(
+            b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+        )
+
+
+async def main():
+    server = await asyncio.get_running_loop().create_server(Connection, "127.0.0.1", 0, backlog=512)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await asyncio.to_thread(sys.stdin.read)  # until whoever started it is gone
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

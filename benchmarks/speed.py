@@ -1,0 +1,170 @@
+"""The speed targets. Where there is a peer, the two take turns, and the medians are compared."""
+
+import json
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+from statistics import median
+
+from benchmarks.harness import COMMAND, LAYER, PEERS, ROOT, backend, heading, measure, row, rows, save, session
+from decision_eval.questions.config import Config
+from tests import spans
+
+EVENT = ROOT / "events/turn.json"
+INVOKE = "import json,os,sys;from decision_eval.handler import lambda_handler as h;assert 'label' in h(json.load(open(sys.argv[1])),None);os._exit(0)"
+
+
+def interleaved(repeats, *programs):
+    runs = [[program() for program in programs] for _ in range(repeats + 1)][1:]
+    return [type(own[0])(*(median(run[n] for run in own) for n in range(3)), "") for own in zip(*runs, strict=True)]
+
+
+def big_events(folder):
+    """Six megabytes in three ways. The target is the last turn, which has the longest past."""
+    example = json.loads(EVENT.read_text())
+    first = [
+        s
+        for s in example["evaluationInput"]["sessionSpans"]
+        if s["traceId"] == example["evaluationTarget"]["traceIds"][0]
+    ]
+    copies = [
+        span
+        | {"traceId": spans.trace_id(n)}
+        | {key: span[key] + n * 10**10 for key in ("startTimeUnixNano", "endTimeUnixNano")}
+        for n in range(1, 6_000_000 // len(json.dumps(first)))
+        for span in first
+    ]
+    replaying, history = [], []
+    while len(json.dumps(replaying)) < 5_900_000:
+        n = len(history) // 4 + 1
+        agent, call = session(1, first=n, result_words=150)
+        user, answer = (json.loads(agent["attributes"][f"gen_ai.{side}.messages"]) for side in ("input", "output"))
+        asking = spans.said("assistant", {"type": "tool_call", "id": f"c{n}", "name": "search", "arguments": {"n": n}})
+        result = spans.said(
+            "tool",
+            {"type": "tool_call_response", "id": f"c{n}", "response": call["attributes"]["gen_ai.tool.call.result"]},
+        )
+        replaying += [agent, spans.model(3, history + user, [asking], turn=n, start=1), call]
+        replaying.append(spans.model(4, [*history, *user, asking, result], answer, turn=n))
+        history += [*user, asking, result, *answer]
+    shapes = {
+        "replayed history": replaying,
+        "short turns": copies,
+        "large tool results": session(12, result_words=75_000),
+    }
+    for name, own in shapes.items():
+        last = int(own[-1]["traceId"][1:], 16)
+        yield f"{last} turns, {name}", save(folder / "big.json", spans.event(own, turn=last))
+
+
+def the_lambda(folder):
+    with backend() as env:
+        env["DECISION_EVAL_STORE"] = "dynamodb://records"
+        ours, theirs = interleaved(
+            7,
+            lambda: measure(LAYER, "-c", INVOKE, EVENT, env=env),
+            lambda: measure(PEERS, "-P", ROOT / "benchmarks/peer/aws_stack.py", EVENT, env=env),
+        )
+        row(
+            "Cold start to first result, CPU",
+            f"{ours.cpu:.3f} s",
+            f"AWS stack {theirs.cpu:.3f} s",
+            f"{ours.cpu / theirs.cpu:.2f}",
+            "at most 0.45",
+        )
+        row(
+            "Peak memory, small event",
+            f"{ours.megabytes:.0f} MB",
+            f"AWS stack {theirs.megabytes:.0f} MB",
+            "",
+            "at most 70 MB",
+        )
+
+        def warm(event, window):
+            return map(
+                float, measure(sys.executable, "-m", "benchmarks.warm", event, window, env=env, cwd=ROOT).out.split()
+            )
+
+        row("Warm handler CPU, typical event", f"{next(warm(EVENT, 30_000)):.2f} ms", "", "", "at most 2 ms")
+        for name, event in big_events(folder):
+            peak = measure(LAYER, "-c", INVOKE, event, env=env).megabytes
+            row(f"Peak memory, 6 MB: {name}", f"{peak:.0f} MB", "", "", "at most 128 MB")
+            for window in (4096, 30_000):
+                handler, parsing = warm(event, window)
+                row(
+                    f"Warm CPU on it, window {window}",
+                    f"{handler:.1f} ms",
+                    f"`json.loads` {parsing:.1f} ms",
+                    f"{handler / parsing:.1f}",
+                    "at most 1",
+                )
+
+    with backend() as env:
+        event = save(folder / "session.json", spans.event(session(5), "SESSION"))
+        measure(LAYER, "-c", INVOKE, event, env=env | {"DECISION_EVAL_STORE": "dynamodb://records"})
+        requests = int(urllib.request.urlopen(env["TYPESAFE_BASE_URL"] + "/count").read())
+        row(
+            "Evaluations and requests, 5 turns with a call each",
+            f"1 and {requests}",
+            "one a question: 26 and 26",
+            "",
+            "1 and 11",
+        )
+
+
+def batches(folder):
+    def run(path, env, *flags):
+        for file in folder.glob("store.db*"):
+            file.unlink()
+        return measure(
+            COMMAND, "run", path, "--evaluator", "turn", "--json", "--store", folder / "store.db", *flags, env=env
+        )
+
+    path = spans.write(folder / "rows.jsonl", rows(6400))
+    with backend(0.2) as env:
+        speed = 6400 / run(path, env, "--concurrency", 64).seconds
+        row(
+            "Batch, 200 ms backend, 64 in flight",
+            f"{speed:.0f} requests/s",
+            "limit 320",
+            f"{speed / 320:.2f}",
+            "at least 0.9",
+        )
+
+    path = spans.write(folder / "rows.jsonl", rows(5000))
+    questions = [question for question in Config().evaluator("turn").questions if question.level == "TRACE"]
+    asks = json.dumps(
+        {question.name: {key or "q": ask.wire for key, ask in question.asks.items()} for question in questions}
+    )
+    with backend() as env:
+        ours, theirs = interleaved(
+            3,
+            lambda: run(path, env),
+            lambda: measure(PEERS, "-P", ROOT / "benchmarks/peer/jevals_runner.py", path, asks, 16, env=env),
+        )
+        speeds = (
+            f"{5000 / ours.seconds:.0f} turns/s",
+            f"jevals {5000 / theirs.seconds:.0f}",
+            f"{theirs.seconds / ours.seconds:.2f}",
+        )
+        row("Batch, instant backend, both at their default of 16 in flight", *speeds, "at least 2")
+
+
+def start_up(folder):
+    ours, bare = interleaved(
+        15, lambda: measure(COMMAND, "--help"), lambda: measure(sys.executable, "-c", "import typer")
+    )
+    times = (
+        f"{ours.seconds * 1000:.0f} ms",
+        f"`import typer` {bare.seconds * 1000:.0f} ms",
+        f"{ours.seconds / bare.seconds:.2f}",
+    )
+    row("`decision-eval --help`", *times, "at most 3")
+
+
+def main():
+    heading("Measure", "Ours", "Beside", "Ratio", "Target")
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (the_lambda, batches, start_up):
+            part(Path(folder))
