@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="speed evidence"` for some of it. The accuracy tables are apart: see questions.py."""
+"""`make bench`, or `make bench ARGS="speed evidence"` for some of it. For accuracy, see questions.py."""
 
 import compileall
 import sys

@@ -1,4 +1,4 @@
-"""Turns with the right user message, answer and tools: ours beside `map_spans`. Then time against the number of spans."""
+"""Turns with the right user message, answer and tools: ours beside `map_spans`. And time for each span."""
 
 import json
 import subprocess

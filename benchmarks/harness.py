@@ -30,8 +30,10 @@ class Usage(NamedTuple):
 def measure(*command, env=None, cwd=None):
     """A whole process. Peak memory is read by a small parent, because a child starts with its parent's peak."""
     parent = (
-        "import os,sys,time;t=time.perf_counter();p=os.posix_spawn(sys.argv[1],sys.argv[1:],os.environ);_,s,u=os.wait4(p,0);"
-        "print(f'\\n{time.perf_counter()-t} {u.ru_utime+u.ru_stime} {u.ru_maxrss/1024}');sys.exit(s!=0)"
+        "import os,sys,time;t=time.perf_counter();"
+        "p=os.posix_spawn(sys.argv[1],sys.argv[1:],os.environ);_,s,u=os.wait4(p,0);"
+        "print(f'\\n{time.perf_counter()-t} {u.ru_utime+u.ru_stime} {u.ru_maxrss/1024}');"
+        "sys.exit(s!=0)"
     )
     with tempfile.TemporaryFile("w+") as out:
         subprocess.run(

@@ -12,7 +12,12 @@ from decision_eval.questions.config import Config
 from tests import spans
 
 EVENT = ROOT / "events/turn.json"
-INVOKE = "import json,os,sys;from decision_eval.handler import lambda_handler as h;assert 'label' in h(json.load(open(sys.argv[1])),None);os._exit(0)"
+INVOKE = """
+import json, os, sys
+from decision_eval.handler import lambda_handler
+assert "label" in lambda_handler(json.load(open(sys.argv[1])), None)
+os._exit(0)  # Lambda does not pay for the interpreter's shutdown
+"""
 
 
 def interleaved(repeats, *programs):

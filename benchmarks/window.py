@@ -73,9 +73,7 @@ def strict_server(folder):
         codes = Counter(
             record.error_code for path in files for result in judge.files(path) for record in result.records
         )
-    print(
-        f"\nAgainst `strands-decider serve --strict-window`: {codes.pop(None)} records without an error; errors: {dict(codes)}"
-    )
+    print(f"\nWith --strict-window: {codes.pop(None)} records without an error; errors: {dict(codes)}")
 
 
 def main():

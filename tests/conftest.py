@@ -51,7 +51,7 @@ def corpus():
 
 def tool_path(name):
     missing = pytest.fail if REQUIRE_TOOLS else pytest.skip
-    return shutil.which(name) or missing(f"{name} is not on PATH; see docs/development.md")
+    return shutil.which(name) or missing(f"{name} is not on PATH; see docs/architecture.md")
 
 
 @pytest.fixture

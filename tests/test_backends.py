@@ -65,15 +65,30 @@ def choice(*values):
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
-        *(("policy_compliance", choice(*values)) for values in [
-            (float("nan"), 0.1), (1.7, -0.7), ("0.9", 0.1), (True, False), (None, 1), (1.0,), (0.8, 0.1, 0.1), (0.5, 0.1), (0, 0), (10**400, 0)
-        ]),
+        *(
+            ("policy_compliance", choice(*values))
+            for values in [
+                (float("nan"), 0.1),
+                (1.7, -0.7),
+                ("0.9", 0.1),
+                (True, False),
+                (None, 1),
+                (1.0,),
+                (0.8, 0.1, 0.1),
+                (0.5, 0.1),
+                (0, 0),
+                (10**400, 0),
+            ]
+        ),
         ("policy_compliance", {"type": "choice", "choice": "compliant", "probabilities": {}}),
         ("policy_compliance", {"type": "noul", "noul": 0.9}),
         ("policy_compliance", ["compliant"]),
-        *(("agent_refused", {"type": "noul", "noul": p}) for p in (float("nan"), float("inf"), 1.7, -0.1, "0.1", False, None)),
+        *(
+            ("agent_refused", {"type": "noul", "noul": p})
+            for p in (float("nan"), float("inf"), 1.7, -0.1, "0.1", False, None)
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_malformed_answer_is_an_error_and_is_not_kept(server, question, answer):
     server.answer = lambda *asked: answer
     reply = invoke(event(conversation()), question)

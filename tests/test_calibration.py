@@ -117,7 +117,8 @@ def test_a_judge_no_better_than_chance_is_called_that(server):
 
 
 def test_written_thresholds_keep_comments_and_hold_for_one_model_and_wording(server):
-    original = "# Ours.\npolicy = 'Be kind.'  # why\n\n[questions.groundedness]\n# Reviewed.\nmode = 'enforce'\n\n[cascade]\ndaily_cap = 9\n"
+    original = "# Ours.\npolicy = 'Be kind.'  # why\n\n"
+    original += "[questions.groundedness]\n# Reviewed.\nmode = 'enforce'\n\n[cascade]\ndaily_cap = 9\n"
     Path("decision-eval.toml").write_text(original)
     result = calibrated(server)
     written = Path("decision-eval.toml").read_text()

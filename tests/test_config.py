@@ -33,7 +33,8 @@ def test_own_questions_of_each_type_join_the_one_request(server):
         'policy = "Never swear."\n'
         + TONE
         + '[questions.english]\ntype = "noul"\ninstructions = "In French?"\npass = [false]\nfail = [true]\n'
-        + '[questions.clarity]\ntype = "Score"\ninstructions = "How clear?"\ncriteria = ["a", "b", "c"]\npass = [1, 2]\nfail = [0]\n',
+        + '[questions.clarity]\ntype = "Score"\ninstructions = "How clear?"\n'
+        + 'criteria = ["a", "b", "c"]\npass = [1, 2]\nfail = [0]\n',
         "utf-8-sig",
     )
     result = Judge().turn("q", "a")

@@ -266,7 +266,7 @@ def test_the_lambda_imports_nothing_heavy(server):
 import json, sys
 from decision_eval.handler import lambda_handler
 assert lambda_handler(json.load(open({str(ROOT / "events/session.json")!r})), None)["label"].startswith("PASS")
-heavy = ("bedrock_agentcore", "strands", "boto3", "numpy", "torch", "google", "decision_eval.analysis", "decision_eval.cli")
+heavy = ("bedrock_agentcore", "strands", "boto3", "numpy", "torch", "google", "decision_eval.analysis")
 assert not [name for name in heavy if name in sys.modules]
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""

@@ -98,10 +98,25 @@ def test_any_state_fits_its_budget(pieces, budget, in_parts, view):
 
 
 FACTS = {
-    "json": (lambda fact: json.dumps([*orders(3300), fact, *orders(3300)]), {"id": "ZX-77", "note": "held at customs in Tromsø"}, "ZX-77 is held at customs.", "Tromsø"),
-    "prose": (lambda fact: f"{prose(3500)} {fact} {prose(3500)}", "The night ferry leaves pier nine at dusk.", "Ferries leave at dusk.", "pier nine"),
-    "chinese": (lambda fact: TEXTS["chinese"] * 7 + fact + TEXTS["chinese"] * 7, "退款将在五个工作日内原路返回。", "退款需要五个工作日。", "原路返回"),
-}  # fmt: skip
+    "json": (
+        lambda fact: json.dumps([*orders(3300), fact, *orders(3300)]),
+        {"id": "ZX-77", "note": "held at customs in Tromsø"},
+        "ZX-77 is held at customs.",
+        "Tromsø",
+    ),
+    "prose": (
+        lambda fact: f"{prose(3500)} {fact} {prose(3500)}",
+        "The night ferry leaves pier nine at dusk.",
+        "Ferries leave at dusk.",
+        "pier nine",
+    ),
+    "chinese": (
+        lambda fact: TEXTS["chinese"] * 7 + fact + TEXTS["chinese"] * 7,
+        "退款将在五个工作日内原路返回。",
+        "退款需要五个工作日。",
+        "原路返回",
+    ),
+}
 
 
 @pytest.mark.parametrize("kind", FACTS)

@@ -14,11 +14,38 @@ from tests.spans import ROOT
 
 HOSTS = {
     "jev": ({"Backend": "jev", "JevApiKey": "key"}, {"secretsmanager:GetSecretValue"}),
-    "own secret": ({"Backend": "jev", "JevSecretArn": "arn:aws:secretsmanager:us-east-1:123456789012:secret:jev"}, {"secretsmanager:GetSecretValue"}),
-    "http": ({"Backend": "decider", "BaseUrl": "http://decider.internal", "SubnetIds": "subnet-12345678", "SecurityGroupIds": "sg-12345678"}, set()),
-    "sagemaker": ({"Backend": "decider", "BaseUrl": "https://x", "DeciderHost": "sagemaker", "DeciderArn": "arn:aws:sagemaker:us-east-1:123456789012:endpoint/e"}, {"sagemaker:InvokeEndpoint"}),
-    "lambda_url": ({"Backend": "decider", "BaseUrl": "https://x", "DeciderHost": "lambda_url", "DeciderArn": "arn:aws:lambda:us-east-1:123456789012:function:d"}, {"lambda:InvokeFunctionUrl", "lambda:InvokeFunction"}),
-}  # fmt: skip
+    "own secret": (
+        {"Backend": "jev", "JevSecretArn": "arn:aws:secretsmanager:us-east-1:123456789012:secret:jev"},
+        {"secretsmanager:GetSecretValue"},
+    ),
+    "http": (
+        {
+            "Backend": "decider",
+            "BaseUrl": "http://decider.internal",
+            "SubnetIds": "subnet-12345678",
+            "SecurityGroupIds": "sg-12345678",
+        },
+        set(),
+    ),
+    "sagemaker": (
+        {
+            "Backend": "decider",
+            "BaseUrl": "https://x",
+            "DeciderHost": "sagemaker",
+            "DeciderArn": "arn:aws:sagemaker:us-east-1:123456789012:endpoint/e",
+        },
+        {"sagemaker:InvokeEndpoint"},
+    ),
+    "lambda_url": (
+        {
+            "Backend": "decider",
+            "BaseUrl": "https://x",
+            "DeciderHost": "lambda_url",
+            "DeciderArn": "arn:aws:lambda:us-east-1:123456789012:function:d",
+        },
+        {"lambda:InvokeFunctionUrl", "lambda:InvokeFunction"},
+    ),
+}
 FEATURES = [
     {"AgentServiceName": "agent.DEFAULT", "AgentLogGroups": "/aws/a,/aws/b"},
     {"Cascade": "true", "AgentLogGroups": "/aws/a,/aws/b"},

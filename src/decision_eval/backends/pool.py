@@ -19,8 +19,8 @@ def is_loopback(url: httpx.URL) -> bool:
 class Pool:
     """A stack of httpx transports with one connection each.
 
-    httpx's own pool polls every idle connection twice in each request, and its client adds cookies and redirects. Together
-    they cost more CPU than the request does.
+    httpx's own pool polls every idle connection twice in each request, and its client adds cookies and redirects.
+    Together they cost more CPU than the request does.
     """
 
     def __init__(self, url: httpx.URL) -> None:
