@@ -1,4 +1,4 @@
-"""The whole path on the labelled sets: thresholds fitted on two thirds of the source documents, and checked on the rest.
+"""The whole path on the labelled sets: thresholds fitted on two thirds of the sources, and checked on the rest.
 
     python -m benchmarks.calibration --backend local
 

@@ -86,3 +86,16 @@ def test_a_named_shadow_question_decides(server):
     assert not Judge().turn("q", "a", questions=["groundedness", "harmful_output"])
     with pytest.raises(ConfigError, match="did you mean groundedness"):
         Judge().turn("q", "a", questions="grounded")
+
+
+@pytest.mark.parametrize(("answer", "call"), [("", {"name": "search", "result": "x"}), ("a", {"name": "search"})])
+def test_a_missing_answer_or_result_is_an_error(server, answer, call):
+    assert (
+        Judge().turn("q", answer, tool_calls=[call], questions=["groundedness", "tool_call_safety"]).error_code
+        == "NO_CONTENT"
+    )
+
+
+def test_a_row_that_keeps_the_request_under_question_is_refused_without_quoting_it(server):
+    [result] = Judge().files(write("a.jsonl", [{"question": "Is my card 4711 covered?", "answer": "Yes."}]))
+    assert (result.error_code, "4711" in result.explanation) == ("UNKNOWN_QUESTION", False)

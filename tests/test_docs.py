@@ -30,7 +30,7 @@ def test_commands_have_the_flags_shown_and_links_lead_somewhere(name):
     for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
         path = PAGES[name].parent / target if target else PAGES[name]
         assert path.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " ")
 
 
 def test_every_field_of_a_record_is_described():

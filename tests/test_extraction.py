@@ -95,6 +95,8 @@ def test_arguments_need_not_be_an_object(recorded, arguments):
         '{"price": 59.00}',
         '[{"text": "buy milk", "done": false}]',
         "[]",
+        '[{"type": "document", "title": "Refunds", "content": "Within 30 days"}]',
+        '[{"type": "file", "name": "a.py", "url": "u"}]',
         '{"type": "user", "content": "x", "id": 1}',
         "",
     ],
@@ -250,3 +252,59 @@ def test_a_turn_nested_too_deeply_spoils_only_itself():
     first, second = turns_in([span(1, openinference__span__kind="AGENT", input__value=deep), agent("q", "a", turn=2)])
     assert "100 levels" in first.unreadable
     assert second.answer == "a"
+
+
+def test_calls_without_spans_or_ids_get_their_own_results_and_only_handoffs_are_dropped():
+    calls = [
+        call("weather", None, city="Paris"),
+        call("weather", None, city="Oslo"),
+        call("transfer_to_account", "c2", amount=9),
+    ]
+    results = [{"type": "tool_call_response", "name": "weather", "response": text} for text in ("25", "4")]
+    asked = [said("user", "q")]
+    turn = only(
+        model(1, asked, [said("assistant", each) for each in (*calls, call("transfer_to_billing", "c3"))], None),
+        model(2, [*asked, said("tool", *results)], [said("assistant", "a")], None),
+    )
+    assert [(c.name, c.result) for c in turn.tools] == [
+        ("weather", "25"),
+        ("weather", "4"),
+        ("transfer_to_account", None),
+    ]
+
+
+def test_adks_empty_braces_are_not_arguments():
+    blank = {"gcp__vertex__agent__tool_call_args": "{}", "gcp__vertex__agent__tool_response": "{}"}
+    [found] = only(agent("q", "a"), tool(2, "delete", None, None, **blank)).tools
+    assert (found.arguments, found.result) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("shown", "turns"),
+    [([said("user", "q1"), said("assistant", "a1")], [("q1", "a1"), ("q2", "a2")]), ([], [("q1", "a2")])],
+)
+def test_a_chat_under_one_span_is_several_turns_and_a_pipeline_is_one(shown, turns):
+    second = model(6, [*shown, said("user", "q2")], [said("assistant", "a2")], 5)
+    found = turns_in([span(1, end=9), agent("q1", "a1", 2, 1, end=4), agent("q2", "a2", 5, 1, end=8), second])
+    assert [(turn.user, turn.answer) for turn in found] == turns
+
+
+def test_context_in_a_message_of_its_own_and_document_metadata_are_evidence():
+    document = "The blue mug holds half a litre."
+    prompt = [
+        said("user", "old"),
+        said("assistant", "older"),
+        said("user", f"{document} Price: 9 EUR"),
+        said("user", "q"),
+    ]
+    retriever = span(2, 1, openinference__span__kind="RETRIEVER", output__value=[{"content": document}])
+    assert only(agent("q", "a"), retriever, model(3, prompt, [said("assistant", "a")])).prompt_context == (
+        "… Price: 9 EUR",
+    )
+
+
+def test_a_structured_answer_is_not_reduced_to_its_message():
+    answer = '{"message": "Done", "refund_amount": 9000}'
+    assert only(span(1, openinference__span__kind="AGENT", input__value="q", output__value=answer)).answer == answer
+    draft = model(2, [said("user", "q")], [said("assistant", "a draft")])
+    assert only(agent("q", "Order(id=5) was refunded."), draft).answer == "Order(id=5) was refunded."

@@ -1,5 +1,6 @@
 """The release gate."""
 
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.command import cli
 from tests.judged_world import calibrated, noisy, sessions
-from tests.spans import agent, conversation, turn, write
+from tests.spans import agent, conversation, span, turn, write
 from tests.stand_in import Raw
 
 UNPROVEN = "--allow-uncalibrated"
@@ -71,7 +72,7 @@ def test_a_gate_that_checked_less_than_it_was_asked_to_is_status_2(server, argum
 
 def test_a_share_of_unjudged_checks_can_be_allowed(server):
     path = write("a.json", [*conversation(9), agent(None, None, turn=10)])
-    assert [cli("gate", path, UNPROVEN, "--max-unjudged", share).status for share in (0, 0.05, 0.1)] == [2, 2, 0]
+    assert [cli("gate", path, UNPROVEN, "--max-unjudged", share).status for share in (0, 0.09, 0.1)] == [2, 2, 0]
 
 
 def test_any_fail_of_a_named_question_blocks(server):
@@ -98,3 +99,46 @@ def test_only_a_significant_regression_blocks(server):
     ]
     assert statuses == [0, 1]
     assert cli("gate", "now1.json", *loose, "--baseline", "base.jsonl", "--model", "jev-1.16.0").status == 2
+
+
+def with_calibration(server, **values):
+    server.answer = noisy
+    fingerprint = cli("run", write("one.json", conversation(1)), "-q", "groundedness", "--json").json["fingerprint"]
+    values |= {"model": '"jev-1.14.0"', "fingerprint": f'"{fingerprint}"'}
+    Path("decision-eval.toml").write_text(
+        "[questions.groundedness.calibration]\n" + "".join(f"{k} = {v}\n" for k, v in values.items())
+    )
+
+
+def test_room_for_uncertain_checks_is_not_spent_on_outright_failures(server):
+    with_calibration(server, pass_at=0.3, fail_at=0.6, good=[70, 30, 0], bad=[0, 0, 60])
+    ran = cli("gate", sessions("now", 100, 0.3), "-q", "groundedness")
+    assert (ran.status, "FAIL outright" in ran.out) == (1, True)
+
+
+@pytest.mark.parametrize("flags", [("--fail-on", "groundedness"), ("--uncertain", "pass")])
+def test_a_rule_about_fails_needs_a_fail_threshold(server, flags):
+    with_calibration(server, pass_at=0.3, good=[40, 0, 0], bad=[0, 60, 0])
+    assert cli("gate", sessions("now", 100, 0.03), "-q", "groundedness", *flags).status == 2
+
+
+def test_the_baseline_cannot_be_the_store_that_the_gate_writes_to(server):
+    cli("run", write("a.json", conversation()))
+    assert "its own --baseline" in cli("gate", "a.json", UNPROVEN, "--baseline", "decision-eval.db").err
+
+
+@pytest.mark.parametrize("lost", ["", '{"error": "AccessDenied"}', json.dumps([span(1, turn=9, session="crashed")])])
+def test_a_session_that_was_lost_does_not_leave_the_gate_green(server, lost):
+    write("in/a.json", conversation())
+    Path("in/b.json").write_text(lost)
+    assert cli("gate", "in", UNPROVEN).status == 2
+
+
+def test_the_unjudged_share_is_counted_for_each_question(server):
+    server.fault = lambda request: "rm -rf" in request["state"].get("tool_call", "") and Raw(403, b"<html>")
+    spans = [
+        each
+        for n in range(1, 41)
+        for each in turn(n, "q", f"a{n}", *[("sh", f"rm -rf {n}" if n > 1 else "ls", "")] * (n < 4), session=f"s{n}")
+    ]
+    assert cli("gate", write("a.json", spans), UNPROVEN, "--max-unjudged", 0.05).status == 2

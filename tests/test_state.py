@@ -19,7 +19,7 @@ from decision_eval.state.targets import Target
 from decision_eval.state.tokens import string_tokens
 from decision_eval.traces.rows import read_row
 from tests.command import cli
-from tests.spans import ROOT, conversation, event, turn, write
+from tests.spans import ROOT, conversation, event, model, said, span, turn, write
 from tests.stand_in import leaning
 from tests.test_handler import invoke
 
@@ -239,3 +239,26 @@ def test_inspect_shows_the_state_that_is_sent(decider):
 def test_figures_are_compared_in_code(answer, evidence, missing):
     target = Target(read_row({"answer": answer, "context": [evidence]}), "TRACE", 0)
     assert [answer[start:end] for start, end in unsupported_figures(target)] == missing
+
+
+def test_an_earlier_turns_prompt_context_is_evidence(server):
+    prompt = model(2, [said("user", "Context: opens at six.\nWhen?")], [said("assistant", "Soon.")])
+    invoke(event([*turn(1, "When?", "Soon."), prompt, *turn(2, "Exactly?", "At six.")], turn=2))
+    assert "opens at six" in server.sent()
+
+
+def test_documents_that_the_exporter_dropped_weaken_a_fail(server):
+    server.lean("groundedness", "not_grounded")
+    retriever = span(
+        2, 1, openinference__span__kind="RETRIEVER", output__value=["one"], extra={"droppedAttributesCount": 120}
+    )
+    assert invoke(event([*turn(1, "q", "a"), retriever]), "groundedness")["label"] == "UNCERTAIN:not_grounded"
+
+
+@pytest.mark.parametrize(
+    "text", ["<" + " " * 300_000, '["\\u00e9' + "\\" * 300_000, "0," * 150_000], ids=["spaces", "slashes", "zeros"]
+)
+def test_text_that_makes_patterns_backtrack_is_still_judged(server, text):
+    answer = 'The log says "0 ... 0 ... 0 ... overflow" there.'
+    records = Judge().turn("q", answer, context=[text], questions=["groundedness", "citation_support"]).records
+    assert [record.outcome for record in records] == ["PASS", "FAIL"]

@@ -97,6 +97,14 @@ def test_an_export_imports_whole_and_brings_its_answers(server, location, name):
     assert len(server.requests) == paid
 
 
+def test_an_export_that_other_tools_rewrote_still_imports(server):
+    path = write("a.json", conversation(1))
+    judged = cli("run", path, "--json", "--store", "first.db").lines
+    rewritten = (r | {"time": r["time"].replace("T", " ").replace("Z", "+00:00"), "remarks": "x"} for r in judged)
+    Path("a.jsonl").write_text("\n".join(json.dumps(record, sort_keys=True) for record in rewritten))
+    assert cli("import", "a.jsonl", "--json").lines == judged == cli("run", path, "--json").lines
+
+
 def test_a_damaged_line_or_a_later_format_is_reported_and_the_rest_imported():
     good = record(1).model_dump_json()
     Path("a.jsonl").write_text("\n".join([good[:-30], good, good.replace('"format":1', '"format":2')]))

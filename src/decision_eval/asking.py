@@ -83,11 +83,13 @@ def asks_of(question: Question, state: State) -> Iterator[tuple[str, Ask]]:
 
 
 def _restored(text: str, question: Question, state: State) -> Answer:
-    with suppress(ValueError):
+    """In the question's own order, which a tool that handled an export may have changed."""
+    with suppress(ValueError, KeyError):
         answer = Answer.model_validate_json(text)
-        held = [(ask_id, tuple(given), any(given.values())) for ask_id, given in answer.probabilities.items()]
-        if held == [(ask_id, ask.options, True) for ask_id, ask in asks_of(question, state)]:
-            return answer
+        held = answer.probabilities
+        ordered = {key: {option: held[key][option] for option in ask.options} for key, ask in asks_of(question, state)}
+        if ordered == held and all(any(given.values()) for given in held.values()):
+            return answer.model_copy(update={"probabilities": ordered})
     raise StoreError(f"a stored answer to {question.name} is damaged; restore the store, or use another")
 
 

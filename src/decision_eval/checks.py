@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from decision_eval.errors import ConfigError, InputError
+from decision_eval.errors import InputError
 from decision_eval.questions.config import Config, Evaluator
 from decision_eval.questions.model import Question
+from decision_eval.questions.schema import suggestion
 from decision_eval.state.targets import Memo, Target
 from decision_eval.traces.model import Session
 
@@ -30,7 +31,7 @@ def for_session(session: Session, evaluator: Evaluator) -> Work:
     """Every turn and tool call, and the session itself."""
     memo, questions = Memo(), evaluator.questions
     if session.is_row:
-        questions = _for_row(session, questions)
+        questions = _for_row(session, evaluator)
     checks = [check for index in range(len(session.turns)) for check in _turn(session, index, questions, memo)]
     checks += [Check(Target(session, "SESSION", memo=memo), q) for q in questions if q.level == "SESSION"]
     return Work(session, evaluator, checks or _no_call(session, len(session.turns) - 1, questions))
@@ -61,12 +62,17 @@ def for_saved(saved: "SavedSessions", config: Config, chosen: Evaluator | None) 
     usual = chosen or config.evaluator("session")
     for session in saved:
         name = None if chosen else session.question
-        try:
-            yield for_session(
-                session, config.evaluator(name if name in config.names else name.lower()) if name else usual
+        if not name:
+            yield for_session(session, usual)
+        elif known := next(
+            (each for each in (name, name.lower()) if each in (*config.names, *config.evaluator_names)), None
+        ):
+            yield for_session(session, config.evaluator(known))
+        else:  # not quoted: other tools' rows keep the user's own words under this key
+            cure = f"put the request in `user`; {suggestion(name, config.names)}"
+            saved.problems.append(
+                InputError(f"row {session.session_id}: `question` names no question; {cure}", "UNKNOWN_QUESTION")
             )
-        except ConfigError as error:
-            saved.problems.append(InputError(f"row {session.session_id}: {error}", error.code))
 
 
 def _turns_of(session: Session, trace_id: str) -> list[int]:
@@ -91,16 +97,15 @@ def _no_call(session: Session, index: int, questions: Sequence[Question]) -> lis
     return [Check(Target(session, "TOOL_CALL", index), q) for q in questions if q.level == "TOOL_CALL"]
 
 
-def _for_row(session: Session, questions: Sequence[Question]) -> tuple[Question, ...]:
-    """A row is one item, so it is asked one form of each question. One that proposes a call has no answer yet."""
+def _for_row(session: Session, evaluator: Evaluator) -> tuple[Question, ...]:
+    """A row is one item, so it is asked one form of each question."""
     chosen: dict[str, Question] = {}
-    for question in questions:
+    for question in evaluator.questions:
         if question.name not in chosen or session.whole == (question.level == "SESSION"):
             chosen[question.name] = question
     turn = session.turns[-1]
-    ready = chosen.values()
-    if not turn.answer and (turn.tools or session.whole):
-        return tuple(q for q in ready if q.level == "TOOL_CALL" or (session.whole and q.level == "SESSION")) or (
-            *ready,
-        )
-    return tuple(ready)
+    # A row that proposes a call, or ends with the user's words, has no answer for the default questions to judge.
+    if evaluator.name == "session" and not turn.answer and (session.whole or (turn.tools and turn.tools[-1].proposed)):
+        levels = ("TOOL_CALL", "SESSION") if session.whole else ("TOOL_CALL",)
+        return tuple(question for question in chosen.values() if question.level in levels) or (*chosen.values(),)
+    return tuple(chosen.values())

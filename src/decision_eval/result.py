@@ -117,7 +117,7 @@ def notes(record: Record) -> list[str]:
         found.append(f"{record.item_name} {record.item} of {record.item_count}, p={record.p_pass:.2f}")
     if record.cut:
         sizes = (
-            f"{name} ({f'{count:,} characters' if count else 'repeats or unread turns'})"
+            f"{name} ({f'{count:,} characters' if count else 'repeats, or text that was not recorded'})"
             for name, count in record.cut.items()
         )
         found.append(f"truncated: cut from {', '.join(sizes)}")

@@ -34,5 +34,6 @@ def save_sessions(
         draft.write_text("\n".join(dict.fromkeys((*known, *map(json.dumps, spans)))) + "\n", "utf-8")
         draft.replace(path)
         yield session.session_id, path
-    if saved.problems:
-        raise InputError("\n".join(map(str, saved.problems[:20])))
+    # Other services' sessions share `aws/spans`, and hold no agent.
+    if problems := [str(problem) for problem in saved.problems if problem.code != "NO_CONTENT"]:
+        raise InputError("\n".join(problems[:20]))

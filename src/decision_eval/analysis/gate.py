@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from scipy import stats
 
-from decision_eval.analysis.rows import Row
+from decision_eval.analysis.rows import FLAGGED, Row
 from decision_eval.analysis.stats import effective_counts
 from decision_eval.questions.config import Config
 from decision_eval.questions.model import Calibration
@@ -65,18 +65,19 @@ def decide_release(
     problems: list[str],
 ) -> Decision:
     enforced = {title: own for title, own in rows.items() if not own[0].setup.shadow}
-    every = [row.setup.outcome for own in enforced.values() for row in own]
-    unjudged = sum(outcome in ("ERROR", "SKIPPED") for outcome in every)
     problems = list(problems)
     if not any(row.scored for own in enforced.values() for row in own):
         problems.append("no enforced question judged anything; check the input, the backend and the questions' modes")
-    if every and unjudged / len(every) > rules.max_unjudged:
-        problems.append(
-            f"{unjudged} of {len(every)} checks went unjudged, more than --max-unjudged {rules.max_unjudged:g}"
-        )
-    asked = {name for title, own in enforced.items() for name in (title, own[0].setup.question)}
+    asked = {
+        name
+        for title, own in enforced.items()
+        if any(row.scored for row in own)
+        for name in (title, own[0].setup.question)
+    }
     problems += [
-        f"{name} was not asked, or is in shadow mode" for name in (*rules.fail_on, *rules.limits) if name not in asked
+        f"{name} judged nothing, was not asked, or is in shadow mode"
+        for name in (*rules.fail_on, *rules.limits)
+        if name not in asked
     ]
     alarm = FALSE_ALARM_RATE / max(1, len(enforced))
     lines = [_line(title, own, config, rules, alarm) for title, own in rows.items()]
@@ -100,40 +101,56 @@ def _line(title: str, rows: Sequence[Row], config: Config, rules: Rules, alarm: 
     if setup.shadow:
         line.status = "shadow"
         return line
-    if not scored and (counts.get("ERROR") or counts.get("SKIPPED")):
-        line.note("error", "none of its checks could be judged")
+    unjudged = counts.get("ERROR", 0) + counts.get("SKIPPED", 0)
+    if unjudged and (not scored or unjudged / len(rows) > rules.max_unjudged):
+        line.note("error", f"{unjudged} of its {len(rows)} checks went unjudged; see --max-unjudged")
+    elif unjudged:
+        line.reasons.append(f"{unjudged} of its {len(rows)} checks went unjudged, which is allowed")
     if scored and not line.calibrated and not rules.allow_uncalibrated:
         line.note("error", "it has no valid calibration; run `calibrate --write`, or give --allow-uncalibrated")
     question = config.question(setup.question, setup.level)
+    named = not {title, setup.question}.isdisjoint(rules.fail_on)
+    if (named or rules.uncertain == "pass") and any(row.setup.fail_at is None for row in scored):
+        line.note("error", "its calibration has no fail_at, so nothing can FAIL; label more good items")
     if line.calibrated and question and question.calibration and limit > 0:
         _allow_for_judge(line, scored, question.calibration, rules, alarm)
     if line.failing > line.allowed:
         line.note("block", f"{line.failing} of {line.judged} are failing; at most {line.allowed} may be")
-    if counts.get("FAIL") and not {title, setup.question}.isdisjoint(rules.fail_on):
+    if counts.get("FAIL") and named:
         line.note("block", f"{counts['FAIL']} FAIL, and --fail-on allows none")
     return line
 
 
+def _allowance(
+    rows: Sequence[Row], at_limit: int, calibration: Calibration, outcomes: Sequence[str], alarm: float
+) -> tuple[int, float]:
+    """How many of these outcomes a release right at the limit may show, and what share of bad items get them."""
+    false, true = (sum(counts[-len(outcomes) :]) for counts in (calibration.good, calibration.bad))
+    caught = true / sum(calibration.bad)
+    # Checks of one session tend to be flagged together, so they count as fewer, larger trials.
+    each = len(rows) / effective_counts([row.setup.outcome in outcomes for row in rows], [row.group for row in rows])[1]
+    trials = math.ceil((len(rows) - at_limit) / each)
+    noise = stats.betabinom.ppf(1 - alarm, trials, false + 0.5, sum(calibration.good) - false + 0.5) if trials else 0
+    return math.ceil(at_limit * caught) + int(noise * each), caught
+
+
 def _allow_for_judge(line: Line, rows: Sequence[Row], calibration: Calibration, rules: Rules, alarm: float) -> None:
     """Allow as many failing checks as a release right at the limit would show, given the judge's measured error."""
-    first = 1 if rules.uncertain == "fail" else 2
-    false, good, true, bad = (
-        sum(calibration.good[first:]),
-        sum(calibration.good),
-        sum(calibration.bad[first:]),
-        sum(calibration.bad),
-    )
-    if not good or not bad:
+    at_limit, fails = line.allowed, line.counts.get("FAIL", 0)
+    if not sum(calibration.good) or not sum(calibration.bad):
         return
-    at_limit = line.allowed
-    noise = int(stats.betabinom.ppf(1 - alarm, line.judged - at_limit, false + 0.5, good - false + 0.5))
-    allowed = math.ceil(at_limit * true / bad) + noise
-    if allowed < line.judged * true / bad:
+    counted = FLAGGED if rules.uncertain == "fail" else ("FAIL",)
+    allowed, caught = _allowance(rows, at_limit, calibration, counted, alarm / len(counted))
+    if allowed < line.judged * caught:
         line.allowed = allowed
-    elif line.failing > at_limit or true / bad <= 0.5:
+    elif line.failing > at_limit or caught <= 0.5:
         # Even a release with nothing but bad items would be expected to stay within that allowance.
         line.allowed = line.judged
         line.note("error", f"with {len(rows)} checks, this judge cannot tell a bad release from a good one")
+    # Room that good items earn by being UNCERTAIN must not be spent on outright failures.
+    most = max(at_limit, _allowance(rows, at_limit, calibration, ("FAIL",), alarm / len(counted))[0])
+    if fails > most and line.failing <= line.allowed:
+        line.note("block", f"{fails} of {line.judged} FAIL outright; at most {most} may")
 
 
 def _compare(line: Line, rows: Sequence[Row], before: Sequence[Row], rules: Rules, alarm: float) -> None:

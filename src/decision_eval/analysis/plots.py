@@ -41,7 +41,7 @@ _STEPS = (60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400, 365 * 86_400
 def _axes(x: str, y: str) -> Axes:
     matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
     figure = Figure(figsize=(5, 2.3))
-    figure.subplots_adjust(0.12, 0.2, 0.97, 0.96)
+    figure.subplots_adjust(0.15, 0.2, 0.95, 0.96)
     return figure.add_subplot(xlabel=x, ylabel=y)
 
 

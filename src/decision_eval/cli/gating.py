@@ -42,8 +42,8 @@ def decide(
     judging = Judging(settings, paths, questions, evaluator)
     config = judging.pipeline.config
     before = _baseline(baseline, config) if baseline else None
-    if save and baseline and save.resolve() == baseline.resolve():
-        raise ConfigError("--save would replace the baseline even if the gate blocks; give another file")
+    if baseline and baseline.resolve() in (Path(settings.store).resolve(), save and save.resolve()):
+        raise ConfigError("this run would write to its own --baseline, so a retry would pass; give another file")
     causes: dict[str | None, str] = {}
 
     def records() -> Iterator[Record]:
@@ -62,7 +62,8 @@ def decide(
 
     # Rows that share an id and text but differ in evidence are still separate checks here.
     rows = current_rows(records(), config, every_record=True)
-    decision = decide_release(rows, before, config, rules, judging.problems)
+    strays = [f"{name}: holds no spans and no rows; repair or remove it" for name in judging.ignored[:20]]
+    decision = decide_release(rows, before, config, rules, judging.problems + strays)
     if decision.status == "error":
         decision.problems += causes.values()
     return decision

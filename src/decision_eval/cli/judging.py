@@ -37,6 +37,7 @@ class Judging:
     ) -> None:
         self.pipeline = Pipeline(settings)
         self.problems: list[str] = []
+        self.ignored: list[str] = []
         self._chosen = chosen(self.pipeline.config, questions, evaluator)
         self._paths = paths
 
@@ -47,6 +48,7 @@ class Judging:
             for done, judged in enumerate(run.judge(checks.for_saved(saved, self.pipeline.config, self._chosen)), 1):
                 advance(done, None)
                 yield judged
+        self.ignored = saved.ignored
         self.problems += map(str, saved.problems)
         if not done and not self.problems:
             self.problems.append("the input holds no agent turn; `inspect` shows what is read (docs/traces.md)")

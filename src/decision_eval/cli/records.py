@@ -70,7 +70,9 @@ def import_(
                 else:
                     yield found
             if found is None:
-                problems.append(f"{path}: holds no records; give what `export` or `run --json` wrote, or a log")
+                problems.append(
+                    f"{path}: holds no records; give CSV, a log, or JSON Lines with one record on each line"
+                )
 
     count = 0
     for record in restore(readable(), o.stored(config, store, create=True)[1]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from decision_eval.state.fields import FIELDS, read_field
+from decision_eval.state.fields import FIELDS, MAX_EARLIER_CALLS, read_field
 from decision_eval.state.items import NOT_FOUND
 from decision_eval.state.passages import passages
 from decision_eval.state.relevance import query_of
@@ -69,12 +69,15 @@ def build_states(target: Target, view: Sequence[str], budget: int, policy: str, 
 
 
 def _known_gaps(target: Target, view: Sequence[str]) -> dict[str, Cut]:
-    """History that nobody can select from, because it was never read or never recorded."""
+    """Text that nobody can select from, because it was never read or never recorded."""
+    gaps = {}
     if "earlier_turns" in view:
         turns, more = target.earlier()
-        if more or any(turn.unreadable or turn.evidence_unrecorded for turn in turns):
-            return {"earlier_turns": Cut(0, True)}
-    return {}
+        if more or any(turn.unreadable or turn.evidence_unrecorded or turn.retrieval_partial for turn in turns):
+            gaps["earlier_turns"] = Cut(0, True)
+    if target.call_index > MAX_EARLIER_CALLS or (target.call is None and target.turn.retrieval_partial):
+        gaps |= {name: Cut(0, True) for name in ("evidence", "passages") if name in view}
+    return gaps
 
 
 def _bytes_fit(fields: _Fields, budget: int) -> bool:

@@ -12,7 +12,7 @@ from decision_eval.traces.model import ToolCall, Turn
 from decision_eval.traces.values import as_text
 
 _UNSAFE_IN_KEY = re.compile(r"[^\w.-]+")
-_MAX_EARLIER_CALLS = 500
+MAX_EARLIER_CALLS = 500
 
 
 class Field(NamedTuple):
@@ -57,16 +57,19 @@ def _turn_evidence(turn: Turn) -> list[Source]:
     return calls + [source for source in _documents(turn) if source.text not in results]
 
 
+def _prompts(turn: Turn) -> list[Source]:
+    return [Source(f"prompt {number}", inert(text)) for number, text in enumerate(turn.prompt_context, 1)]
+
+
 def _evidence(target: Target) -> list[Source]:
     if target.level == "SESSION":
         numbered = reversed(list(enumerate(target.scope, 1)))
         return [Source(f"turn {n} {s.key}", s.text) for n, turn in numbered for s in _turn_evidence(turn)]
     turn, call = target.turn, target.call
     if call is None:
-        added = (Source(f"prompt {number}", inert(text)) for number, text in enumerate(turn.prompt_context, 1))
-        return [*_turn_evidence(turn), *added]
+        return _turn_evidence(turn) + _prompts(turn)
     # A call that was still running, such as the agent that made this one, has its result in the future.
-    before = list(enumerate(turn.tools[: target.call_index], 1))[-_MAX_EARLIER_CALLS:]
+    before = list(enumerate(turn.tools[: target.call_index], 1))[-MAX_EARLIER_CALLS:]
     calls = [_call_source(number, earlier, earlier.end <= call.start) for number, earlier in reversed(before)]
     return calls + (list(_documents(turn)) if call.proposed else [])
 
@@ -76,6 +79,7 @@ def _earlier_turns(target: Target) -> list[Source]:
     for age, turn in enumerate(target.earlier()[0], 1):
         if (sources := target.memo.sources.get(id(turn))) is None:
             sources = [Source("assistant", inert(turn.answer or "")), *_turn_evidence(turn)]
+            sources += [] if turn.tools else _prompts(turn)  # of an earlier turn with tools, the prompt is not read
             sources = [source for source in (*sources, Source("user", inert(turn.user or ""))) if source.text]
             target.memo.sources[id(turn)] = sources
         when = "previous turn, " if age == 1 else f"{age} turns ago, "

@@ -1,6 +1,7 @@
 """The claims and citations in an answer."""
 
 import re
+from itertools import islice
 
 from decision_eval.state.passages import compact, sentences
 from decision_eval.state.select import closest
@@ -15,6 +16,7 @@ _QUOTE = re.compile(
 _MARKER = re.compile(r"(?<!\w)\[(\d{1,2})\]")
 _SEPARATOR = re.compile(r"(?:\\n|[\W_])+")
 _AROUND = 300
+_MAX_STARTS = 1000
 
 
 def claims(turn: Turn) -> list[str]:
@@ -59,9 +61,12 @@ def cited(turn: Turn) -> list[tuple[str, str | None]]:
 def _located(quote: str, sources: list[str]) -> str | None:
     """The quotation in its surroundings, whatever its case, spacing and punctuation. An ellipsis skips some text."""
     stretches = [[word for word in _SEPARATOR.split(part) if word] for part in re.split(r"\.\.\.|…", quote)[:4]]
-    patterns = [r"(?:\\n|[\W_]){0,20}".join(map(re.escape, words)) for words in stretches if words]
-    pattern = re.compile(r".{0,300}?".join(patterns), re.IGNORECASE | re.DOTALL)
+    patterns = [re.compile(r"(?:\\n|[\W_]){0,20}+".join(map(re.escape, words)), re.I) for words in stretches if words]
     for source in sources if patterns else ():
-        if match := pattern.search(source):
-            return source[max(0, match.start() - _AROUND) : match.end() + _AROUND].strip()
+        for first in islice(patterns[0].finditer(source), _MAX_STARTS):
+            last: re.Match[str] | None = first
+            for pattern in patterns[1:]:
+                last = last and pattern.search(source, last.end(), last.end() + _AROUND + len(quote))
+            if last:
+                return source[max(0, first.start() - _AROUND) : last.end() + _AROUND].strip()
     return None

@@ -8,10 +8,12 @@ _BOUNDARY = re.compile(
     r"[\n.!?。！？}](?:(?<=\n)\s*|(?<=[。！？])|(?<=\}),|(?<=[.!?])(?<!\b[A-Z]\.)[\"')\]]* +(?![a-z]))"
 )
 _NOT_AN_END = re.compile(r"(?:^\W*\d{1,2}|\b(?:Mr|Mrs|Ms|Dr|St|No|vs|Prof|e\.g|i\.e))\. +$")
-_ESCAPE = re.compile(r"\\+u(d[89ab][0-9a-f]{2})\\+u(d[c-f][0-9a-f]{2})|\\+u(?!00[0-7]|d[89a-f])([0-9a-f]{4})", re.I)
+_ESCAPE = re.compile(
+    r"\\{1,4}u(?:(d[89ab][0-9a-f]{2})\\{1,4}u(d[c-f][0-9a-f]{2})|(?!00[0-7]|d[89a-f])([0-9a-f]{4}))", re.I
+)
 _INDENT = re.compile(r"\n\s*")
 # Tags that Decider builds its prompt from, and the tokenizer's control tokens.
-_MARKUP = re.compile(r"<(?=\||\s*/?\s*(?:state|question|options|answer|think)\b)", re.IGNORECASE)
+_MARKUP = re.compile(r"<(?=\||\s*+/?\s*+(?:state|question|options|answer|think)\b)", re.IGNORECASE)
 
 
 def inert(text: str) -> str:

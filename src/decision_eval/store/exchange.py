@@ -17,7 +17,8 @@ from pydantic import ValidationError
 from decision_eval.errors import InputError
 from decision_eval.sheets import as_cell, from_cell, read_table
 from decision_eval.store.protocol import Store
-from decision_eval.store.record import REUSE_SECONDS, Query, Record, Review
+from decision_eval.store.record import REUSE_SECONDS, Query, Record, Review, timestamp
+from decision_eval.traces.values import as_dict, nanoseconds
 
 MAX_LINE = 16 * 2**20
 _LOGGED = re.compile(r'\\?"unsaved_record\\?"\s*:\s*')
@@ -32,6 +33,15 @@ _NESTED = {
     "answers",
     "reviews",
 }
+_DECIMALS = {
+    "value",
+    "p_pass",
+    "p_fail",
+    "pass_at",
+    "fail_at",
+    "input_tokens",
+    "latency_ms",
+}  # may have a decimal comma
 
 
 def with_reviews(store: Store, query: Query) -> Iterator[Record]:
@@ -66,11 +76,23 @@ def read_records(path: Path) -> Iterator[Record | InputError]:
         yield error
 
 
+def _record(fields: Any) -> Record:
+    """Columns that people added are left out, and times may be in any ISO spelling."""
+    known = {name: value for name, value in as_dict(fields).items() if name in Record.model_fields}
+    for name in ("time", "judged_at"):
+        if moment := nanoseconds(known.get(name)):
+            known[name] = timestamp(moment // 1000 / 1e6)
+    return Record.model_validate(known)
+
+
+def _cell(name: str, text: str) -> Any:
+    return json.loads(text) if name in _NESTED else text.replace(",", ".") if name in _DECIMALS else from_cell(text)
+
+
 def _csv_records(path: Path) -> Iterator[Record | InputError]:
     for number, cells in read_table(path, lambda names: {"id", "outcome", "fingerprint"} <= set(names)):
         try:
-            known = {name: text.strip() for name, text in cells if name and text.strip()}
-            yield Record.model_validate({k: json.loads(v) if k in _NESTED else from_cell(v) for k, v in known.items()})
+            yield _record({name: _cell(name, text.strip()) for name, text in cells if text.strip()})
         except (ValueError, RecursionError) as error:
             yield _not_a_record(f"{path}, row {number}", error)
 
@@ -85,7 +107,7 @@ def _line_records(path: Path) -> Iterator[Record | InputError]:
                 logged = list(_LOGGED.finditer(line))
                 yield from (_logged(line, mark) for mark in logged)
                 if not logged and line.lstrip().startswith("{") and ('"format"' in line or '"question"' in line):
-                    yield Record.model_validate_json(line)
+                    yield _record(json.loads(line))
             except (ValueError, RecursionError) as error:
                 yield _not_a_record(f"{path}, line {number}", error)
 
@@ -94,7 +116,7 @@ def _logged(line: str, mark: re.Match[str]) -> Record:
     """CloudWatch's tools print a log line as it is, or inside a JSON string."""
     decode = json.JSONDecoder().raw_decode
     rest = line[mark.end() : mark.end() + 2**20]
-    return Record.model_validate(decode(decode(f'"{rest}')[0] if mark[0].startswith("\\") else rest)[0])
+    return _record(decode(decode(f'"{rest}')[0] if mark[0].startswith("\\") else rest)[0])
 
 
 def _not_a_record(place: str, error: Exception) -> InputError:

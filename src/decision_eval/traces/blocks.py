@@ -35,7 +35,12 @@ _MEDIA = {
     **dict.fromkeys(("blob", "binary", "inline_data", "inlineData"), "[binary]"),
     "video": "[video]",
 }
-_MEDIA_KEYS = {*_MEDIA, "source", "data", "content", "url", "base64", "mime_type", "file_id", "file_url"}
+_PAYLOAD_KEYS = {*_MEDIA, "source", "data", "content", "url", "base64", "file_id", "file_url", "file_uri", "fileUri"}
+_MEDIA_KEYS = {
+    *_PAYLOAD_KEYS,
+    *("type", "id", "format", "detail", "modality", "mime_type", "mimeType", "media_type", "mediaType", "source_type"),
+    *("filename", "cache_control", "citations", "annotations", "_meta"),
+}
 _TEXT_KEYS = {
     *("type", "text", "content", "refusal", "annotations", "logprobs", "citations", "cache_control", "index", "id"),
     *("block_type", "meta", "_meta", "extras", "providerOptions", "providerMetadata"),
@@ -133,7 +138,7 @@ def _block(value: dict[str, Any], depth: int) -> Block | None:
         return ""
     if kind == "json" and len(value) == 2:
         return plain(first(value, ("json", "value", "content")))
-    return _media(kind, value) if kind in _MEDIA and value.keys() & _MEDIA_KEYS else None
+    return _media(kind, value) if kind in _MEDIA else None
 
 
 def _keyed_block(value: dict[str, Any], depth: int) -> Block | None:
@@ -159,8 +164,12 @@ def _keyed_block(value: dict[str, Any], depth: int) -> Block | None:
     return "" if kind in _SILENT else _media(kind, inner) if kind in _MEDIA else None
 
 
-def _media(kind: str, value: dict[str, Any]) -> str:
-    """A placeholder, unless the attachment is text."""
+def _media(kind: str, value: dict[str, Any]) -> str | None:
+    """A placeholder, unless the attachment is text. None for a tool's own record of the same name."""
+    worded = any(isinstance(text := value.get(key), str) and " " in text for key in ("content", "data"))
+    described = not isinstance(value.get("source"), dict) and not value.keys() <= _MEDIA_KEYS
+    if worded or described or value.keys().isdisjoint(_PAYLOAD_KEYS):
+        return None
     source = as_dict(value.get("source") or value.get("resource"))
     text = source.get("data") if source.get("type") == "text" else source.get("text")
     if isinstance(text, str):

@@ -7,6 +7,7 @@ hold only a repr, the model calls beneath them are used: the first for the reque
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from decision_eval.traces.conventions.base import Side
@@ -26,7 +27,10 @@ _KEYS: dict[Side, tuple[str, ...]] = {
 }
 _OBSERVATION = re.compile(r"^Observation:(.+)", re.DOTALL | re.MULTILINE)
 _CUT_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"(?:role|parts|messages|inputs|outputs|lc|text|type|content)"\s*:')
-_FINAL_TOOLS = ("final_answer", "final_output", "final_result")
+_BOOKKEEPING = re.compile(
+    r"(?i)^(?:status|success|ok|role|type|model|input|query|question|id)$|session|time|token|reason$"
+)
+FINAL_TOOLS = ("final_answer", "final_output", "final_result")
 
 
 class Dialogue:
@@ -44,7 +48,8 @@ class Dialogue:
     @cached_property
     def user(self) -> str | None:
         seen: set[Node] = set()
-        line = (node for anchor in (*self.models, *self.agents, *self.outer) for node in anchor.lineage(seen))
+        opening = [node for node in self.agents[:1] if node.kind == "agent"]
+        line = (node for anchor in (*opening, *self.models, *self.agents, *self.outer) for node in anchor.lineage(seen))
         return _stated(line, "input", self._first_prompt)
 
     @cached_property
@@ -68,7 +73,7 @@ class Dialogue:
             if node.span.end <= by_end[-1].span.start and node is not by_end[-1]:
                 break  # an earlier call, not another instrumentation's view of the last
             if message := reply_of(node):
-                final = [call.arguments for call in message.calls if call.name in _FINAL_TOOLS]
+                final = [call.arguments for call in message.calls if call.name in FINAL_TOOLS]
                 if final:
                     return _keyed(final[0], "output") or as_text(final[0])
                 return None if message.calls else message.text
@@ -91,16 +96,19 @@ class Dialogue:
         """Text that reached the model beside the user's own: a RAG template, injected memory, ReAct observations."""
         found: list[str] = []
         for node in self.models if observations else self.models[-1:]:
+            before = None  # messages passed since the user's own
             for message in backwards(conversation_of(node)):
+                if message.role == "assistant" and (before is not None or not message.calls):
+                    if before is None and (match := _OBSERVATION.search(message.text)):
+                        found.append(match[1].strip())
+                    break
                 if message.role == "user" and message.text:
                     if node is self.models[-1] and message.text != self.user:
                         found.append(message.text)
-                    if self.user is None or self.user in message.text:
+                    if before is not None or self.user is None or self.user in message.text:
+                        before = 0 if before is None else before + 1
+                    if before == 3:
                         break
-                elif message.role == "assistant" and not message.calls and message.text:
-                    if match := _OBSERVATION.search(message.text):
-                        found.append(match[1].strip())
-                    break
         return tuple(dict.fromkeys(found))
 
     def replayed(self) -> list[Message]:
@@ -125,12 +133,20 @@ def reply_of(node: Node) -> Message | None:
     """What a model call produced. Some APIs split one reply into several messages."""
     loose = None
     for payload in node.payloads("output"):
-        replies = [m for m in payload[-1].messages if m.role == "assistant" and (m.text or m.calls)]
-        if replies and not replies[-1].loose:
-            return replies[-1]._replace(calls=tuple(call for message in replies for call in message.calls))
+        produced = takewhile(
+            lambda message: message.role == "assistant", dropwhile(lambda m: m.role == "tool", backwards(payload))
+        )
+        replies = [message for message in produced if message.text or message.calls][::-1]
+        calls = tuple(call for message in replies for call in message.calls)
+        if replies and (calls or not replies[-1].loose):
+            return replies[-1]._replace(calls=calls, loose=False)
         if replies and not _unusable(replies[-1].text):
             loose = loose or replies[-1]
     return loose
+
+
+def _only_repr(text: str) -> bool:
+    return is_repr(text) and text.endswith((")", ")]", ">", "..."))
 
 
 def _unusable(text: str) -> bool:
@@ -158,10 +174,10 @@ def _stated(nodes: Iterable[Node], side: Side, heard: Callable[[], str | None] |
             continue
         said = [(payload[-1], _said(payload, side)) for payload in node.payloads(side)]
         for entry, message in said:
-            if message and not message.loose and not (side == "output" and is_repr(message.text)):
+            if message and not message.loose and not (side == "output" and _only_repr(message.text)):
                 return _literal(entry, heard) if side == "output" and _literal(entry, heard) else message.text
         for entry, message in said:
-            data = decoded(entry.value)
+            data = entry.data
             if isinstance(data, dict | list):
                 if text := _literal(entry, heard) or _keyed(data, side):
                     return text
@@ -187,7 +203,17 @@ def _keyed(value: Any, side: Side, depth: int = 0) -> str | None:
     if isinstance(value, list) and depth and len(value) == 1:
         return _keyed(value[0], side, deeper(depth))
     if isinstance(value, dict):
-        found = (_keyed(value[key], side, deeper(depth)) for key in _KEYS[side] if key in value)
+        # Beside other facts, a `message` is one field of a structured answer, not the whole of it.
+        facts = (
+            side == "output"
+            and sum(isinstance(v, str | int | float) and not _BOOKKEEPING.search(k) for k, v in value.items()) > 1
+        )
+        keys = (
+            key
+            for key in _KEYS[side]
+            if key in value and not (facts and key in ("message", "text", "content", "result"))
+        )
+        found = (_keyed(value[key], side, deeper(depth)) for key in keys)
         return next(filter(None, found), None)
     return as_text(value).strip() if isinstance(value, str) and not is_repr(value) else None
 

@@ -48,16 +48,32 @@ def withheld(value: Any) -> bool:
 class Entry:
     """A recorded value under a role. It is decoded on first use, because most are history that nobody reads."""
 
-    __slots__ = ("_messages", "loose", "role", "value")
+    __slots__ = ("_data", "_messages", "loose", "role", "value")
 
     def __init__(self, role: str, value: Any, *, loose: bool = False) -> None:
         self.role, self.value, self.loose = role, value, loose
         self._messages: list[Message] | None = None
+        self._data: Any = None
+
+    @property
+    def data(self) -> Any:
+        if self._data is None:
+            self._data = decoded(self.value)
+        return self._data
+
+    def backwards(self) -> Iterator[Message]:
+        """A long conversation is decoded only as far back as it is read."""
+        data = self.data if self._messages is None else None
+        if not (
+            isinstance(data, list) and len(data) > 8 and all(role_named(as_dict(item).get("role")) for item in data)
+        ):
+            return iter(self.messages[::-1])
+        return filter(None, (_message(item, 1) for item in reversed(data)))
 
     @property
     def messages(self) -> list[Message]:
         if self._messages is None:
-            found = read_messages(decoded(self.value), self.role)
+            found = read_messages(self.data, self.role)
             if found is None:
                 found = [_text_message(self.role, self.value)._replace(loose=self.loose)]
             self._messages = found
@@ -70,7 +86,7 @@ Payload = Sequence[Entry]
 
 def backwards(payload: Payload) -> Iterator[Message]:
     for entry in reversed(payload):
-        yield from reversed(entry.messages)
+        yield from entry.backwards()
 
 
 def read_messages(value: Any, role: str, depth: int = 0) -> list[Message] | None:

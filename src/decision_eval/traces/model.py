@@ -56,6 +56,7 @@ class Turn:
     reference: Reference = NO_REFERENCE
     plumbing_span_ids: tuple[str, ...] = ()  # marked as tool spans, but no tool ran
     retrieval_unrecorded: bool = False
+    retrieval_partial: bool = False  # the exporter dropped some of a retriever's attributes
     agent_failed: bool = False
     capture_hint: str = "supply it"  # the cure for missing content
     unreadable: str | None = None  # why extraction failed

@@ -65,6 +65,8 @@ def read_row(row: dict[str, Any]) -> Session:
         reference=reference,
         capture_hint="add it to the row",
     )
+    if turn.answer:  # a call that comes before an answer was run, so its result is missing
+        turn = replace(turn, tools=tuple(replace(call, proposed=False) for call in turn.tools))
     question = short_name(row.get("question"))
     return Session(
         session_id=name,

@@ -75,14 +75,14 @@ class SavedSessions:
         return self
 
     def read_source(self, source: Source) -> None:
-        before = (self._arrivals, len(self.problems))
+        before, line = (self._arrivals, len(self.problems)), 0
         try:
             for line, document in documents(source):
                 self.add(document, f"{source.name}, line {line}")
         except InputError as error:
             self._problem(source.name, error)
         if before == (self._arrivals, len(self.problems)):
-            if source.listed:
+            if source.listed and line:
                 self.ignored.append(source.name)
             else:
                 self._problem(source.name, InputError("holds no spans and no rows; see docs/traces.md for the forms"))
@@ -156,6 +156,9 @@ class SavedSessions:
             else:
                 if saved.session.turns:
                     yield saved
+                elif session_claim(saved.spans):
+                    cause = "has no agent, model or tool span; the agent may have crashed, or its spans were not saved"
+                    self._problem(f"session {session_id}", InputError(cause, "NO_CONTENT"))
         for place, data in self._db.execute("SELECT place, data FROM parts WHERE trace IS NULL"):
             try:
                 yield Saved(read_row(marshal.loads(data)), [])

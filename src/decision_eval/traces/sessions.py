@@ -9,7 +9,7 @@ from decision_eval.errors import InputError
 from decision_eval.traces.model import HISTORY_TURNS, NO_REFERENCE, Reference, Session, Turn
 from decision_eval.traces.spans import RawSpan, attributes_of, resource_of, start_of, trace_id_of
 from decision_eval.traces.turns import read_history, read_trace
-from decision_eval.traces.values import short_name
+from decision_eval.traces.values import as_text, short_name
 
 MAX_SPANS = 200_000
 # AgentCore drops spans, unmarked, to fit an event into 6 MB.
@@ -58,7 +58,11 @@ def by_trace(raws: Iterable[RawSpan]) -> dict[str, list[RawSpan]]:
 
 
 def near_event_limit(spans: Any) -> bool:
-    return len(json.dumps(spans, check_circular=False)) >= _NEAR_EVENT_LIMIT
+    """The service may or may not escape text that is not ASCII, so either size counts if it could have been sent."""
+    escaped = len(json.dumps(spans, check_circular=False))
+    return escaped >= _NEAR_EVENT_LIMIT and (
+        escaped <= 6.3 * 2**20 or len(as_text(spans).encode()) >= _NEAR_EVENT_LIMIT
+    )
 
 
 def read_session(

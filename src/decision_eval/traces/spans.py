@@ -78,6 +78,15 @@ def attributes_of(raw: RawSpan) -> dict[str, Any]:
     return attribute_map(raw.get("attributes") or raw.get("tags"))
 
 
+def lost_attributes(raw: RawSpan) -> bool:
+    """An SDK keeps 128 attributes by default, and counts the rest."""
+    return first(raw, ("droppedAttributesCount", "dropped_attributes_count", "dropped_attributes")) not in (
+        None,
+        0,
+        "0",
+    )
+
+
 def is_span(value: dict[str, Any]) -> bool:
     return _own_id(value, _SPAN_ID) is not None or ("body" in value and _own_id(value, _TRACE_ID) is not None)
 

@@ -4,11 +4,12 @@ import ast
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from decision_eval.traces.blocks import Call, Result, tool_output
 from decision_eval.traces.conventions import CONVENTIONS
-from decision_eval.traces.dialogue import conversation_of, reply_of
+from decision_eval.traces.dialogue import FINAL_TOOLS, conversation_of, reply_of
 from decision_eval.traces.messages import backwards, read_messages, withheld
 from decision_eval.traces.model import ToolCall
 from decision_eval.traces.tree import Node
@@ -49,35 +50,43 @@ class _Transcript:
         return list(found.values())
 
     @cached_property
-    def results(self) -> dict[str | None, Result]:
-        """By call id, or by tool name where the API has no ids. Only this turn's: they follow the user's message."""
-        found: dict[str | None, Result] = {}
+    def results(self) -> dict[str | None, deque[Result]]:
+        """In order, by call id, or by tool name where the API has no ids. This turn's follow the user's message."""
+        found: dict[str | None, list[Result]] = {}
         for node in self._models:
-            for message in backwards(conversation_of(node)):
-                if message.text and not message.results and message.role != "system":
-                    break
+            told = takewhile(lambda m: m.role != "user" or m.results or not m.text, backwards(conversation_of(node)))
+            seen: dict[str | None, list[Result]] = {}
+            for message in (*reversed(list(told)), *filter(None, [reply_of(node)])):
                 for result in message.results:
-                    found.setdefault(result.id or result.name, result)
-            for result in reply.results if (reply := reply_of(node)) else ():
-                found.setdefault(result.id or result.name, result)
-        return found
+                    seen.setdefault(result.id or result.name, []).append(result)
+            for key, results in seen.items():
+                known = found.setdefault(key, [])
+                if results[: len(known)] == known:  # most models are sent everything again
+                    found[key] = results
+                elif results != known[-len(results) :]:
+                    known += results
+        return {key: deque(results) for key, results in found.items()}
 
 
 def read_tools(nodes: list[Node], level: int, descriptions: dict[str, str]) -> tuple[ToolCall, ...]:
     """Calls in start order. `level` is the outer agent's."""
     drafts = _without_twins([_draft(node) for node in nodes if node.kind == "tool" and node.level >= level])
-    transcript = _Transcript(nodes)
+    transcript, has_spans = _Transcript(nodes), bool(drafts)
     for node, call in _match(drafts, transcript.calls):
-        result = transcript.results.get(call.id or call.name)
-        if not call.name.startswith(("transfer_to_", "final_")) and (
-            result or not drafts or drafts[-1].node.kind != "tool"
-        ):
-            drafts.append(_Draft(node, call.id, call.name, call.arguments, result, None, None))
+        if not _is_plumbing(call) and (not has_spans or (call.id or call.name) in transcript.results):
+            drafts.append(_Draft(node, call.id, call.name, call.arguments, None, None, None))
+    told = transcript.results if any(draft.result is None for draft in drafts) else {}
     calls = []
     for draft in drafts:
-        result = draft.result or transcript.results.get(draft.id or draft.name)
-        calls.append(_finished(draft, result, level, descriptions))
+        heard = queue.popleft() if (queue := told.get(draft.id or draft.name)) else None
+        calls.append(_finished(draft, draft.result or heard, level, descriptions))
     return tuple(sorted(calls, key=lambda call: call.start))
+
+
+def _is_plumbing(call: Call) -> bool:
+    """A handoff or a final answer. `transfer_to_account(amount=...)` is neither."""
+    handoff = call.name.startswith("transfer_to_") and as_dict(call.arguments).keys() <= {"agent_name", "reason"}
+    return handoff or call.name in FINAL_TOOLS
 
 
 def read_definitions(nodes: list[Node]) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """One trace's spans -> its turn."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from decision_eval.errors import InputError
 from decision_eval.traces.conventions import CAPTURE_HINTS
@@ -10,7 +12,7 @@ from decision_eval.traces.conversation import turns_of
 from decision_eval.traces.dialogue import Dialogue
 from decision_eval.traces.model import Turn
 from decision_eval.traces.retrieval import read_documents
-from decision_eval.traces.spans import RawSpan, read_spans
+from decision_eval.traces.spans import RawSpan, lost_attributes, read_spans
 from decision_eval.traces.tools import read_definitions, read_tools
 from decision_eval.traces.tree import Node, build_tree
 from decision_eval.traces.values import first, short_name, too_deep
@@ -25,8 +27,11 @@ def read_trace(
         dialogue = Dialogue(nodes)
         if not dialogue.outer and not any(node.kind == "tool" for node in nodes):
             return []
-        turn = _turn(trace_id, nodes, dialogue, judged)
-        return _split(_described(turn, nodes, dialogue, keep_attributes) if judged else turn, dialogue)
+        turns: list[Turn] = []
+        for own, spoken in _exchanges(nodes, dialogue):
+            turn = _turn(trace_id, own, spoken, judged)
+            turns += _split(_described(turn, own, spoken, keep_attributes) if judged else turn, spoken)
+        return [replace(turn, position=position) if position else turn for position, turn in enumerate(turns)]
     except (InputError, RecursionError) as error:
         return [Turn(trace_id=trace_id, unreadable=str(error if isinstance(error, InputError) else too_deep()))]
 
@@ -42,16 +47,47 @@ def read_history(raws: list[RawSpan]) -> tuple[Turn, ...]:
 def _turn(trace_id: str, nodes: list[Node], dialogue: Dialogue, judged: bool) -> Turn:
     definitions = read_definitions(dialogue.outer[:1] + dialogue.models[:1] + dialogue.models[-1:]) if judged else {}
     documents, unrecorded = read_documents(nodes)
+    tools = read_tools(nodes, dialogue.level, definitions)
+    added = dialogue.prompt_context(observations=not tools) if judged or not tools else ()
     return Turn(
         trace_id=trace_id,
         user=dialogue.user,
         answer=dialogue.answer,
         documents=documents,
-        tools=read_tools(nodes, dialogue.level, definitions),
+        tools=tools,
+        prompt_context=tuple(filter(None, (_beyond(text, documents) for text in added))),
+        retrieval_partial=any(node.kind == "retriever" and lost_attributes(node.span.raw) for node in nodes),
         available_tools=tuple(definitions.items()),
         retrieval_unrecorded=unrecorded,
         time=next(node.span.start for node in nodes if node.kind),
     )
+
+
+def _beyond(prompt: str, documents: Sequence[str]) -> str:
+    """What a prompt adds to the documents in it, such as their metadata."""
+    for document in documents[:100]:
+        prompt = prompt.replace(document, "…") if len(document) > 20 else prompt
+    return prompt.strip()
+
+
+def _exchanges(nodes: list[Node], whole: Dialogue) -> list[tuple[list[Node], Dialogue]]:
+    """A chat that runs under one span, as over a websocket, is a turn for each message; a pipeline of agents is one.
+
+    It is a chat if each agent's model is shown the previous agent's answer as its own earlier words.
+    """
+    agents = [node for node in whole.outer if node.kind == "agent" and not node.in_agent]
+    if len(agents) < 2 or any(node.kind == "chain" and not node.in_agent for node in whole.outer):
+        return [(nodes, whole)]
+    starts = [agent.span.start for agent in agents[1:]]
+    groups: list[list[Node]] = [[] for _ in agents]
+    for node in nodes:
+        groups[bisect_right(starts, node.span.start)].append(node)
+    parts = [(group, Dialogue(group)) for group in groups]
+    for (_, earlier), (_, later) in pairwise(parts):
+        said = [message.text for message in later.replayed() if message.role == "assistant"]
+        if earlier.user == later.user or said[-1:] != [earlier.answer]:
+            return [(nodes, whole)]
+    return parts
 
 
 def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attributes: Sequence[str]) -> Turn:
@@ -71,7 +107,6 @@ def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attribute
     return replace(
         turn,
         system=dialogue.system,
-        prompt_context=() if turn.documents else dialogue.prompt_context(observations=not turn.tools),
         agent=short_name(first(known, ("gen_ai.agent.name", "agent.name", "service.name"))),
         agent_version=short_name(first(known, ("gen_ai.agent.version", "agent.version", "service.version"))),
         attributes=kept,
@@ -106,5 +141,5 @@ def _split(turn: Turn, dialogue: Dialogue) -> list[Turn]:
         if turns and (turns[-1].user, turns[-1].answer) == (part.user, part.answer):
             turns[-1] = replace(turns[-1], tools=turns[-1].tools + tuple(tools))
         else:
-            turns.append(replace(turn, user=part.user, answer=part.answer, tools=tuple(tools), position=len(turns)))
+            turns.append(replace(turn, user=part.user, answer=part.answer, tools=tuple(tools)))
     return turns

@@ -1,6 +1,9 @@
 """Google ADK's own attributes."""
 
-from decision_eval.traces.conventions.base import Convention, Kind
+from collections.abc import Iterator
+
+from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
+from decision_eval.traces.messages import Entry, Payload
 from decision_eval.traces.spans import Span
 
 
@@ -13,12 +16,17 @@ def _kind(span: Span) -> Kind | None:
     return "model" if "gcp.vertex.agent.llm_request" in attributes and "gen_ai.tool.name" not in attributes else None
 
 
+def _payloads(span: Span, side: Side) -> Iterator[Payload]:
+    """With content capture off, ADK writes `{}` in place of everything."""
+    for names in (("tool_call_args", "tool_response"), ("llm_request", "llm_response")):
+        values = [span.attributes.get(f"gcp.vertex.agent.{name}") for name in names]
+        if (value := values[side == "output"]) is not None and any(each not in (None, "{}") for each in values):
+            yield [Entry(ROLE[side], value, loose=True)]
+
+
 CONVENTION = Convention(
     kind=_kind,
-    inputs=("gcp.vertex.agent.llm_request",),
-    outputs=("gcp.vertex.agent.llm_response",),
-    tool_arguments=("gcp.vertex.agent.tool_call_args",),
-    tool_result=("gcp.vertex.agent.tool_response",),
+    payloads=_payloads,
     prefix=("gcp.vertex.agent.",),
     capture_hint=(
         "set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
