@@ -95,6 +95,7 @@ def test_arguments_need_not_be_an_object(recorded, arguments):
         '{"price": 59.00}',
         '[{"text": "buy milk", "done": false}]',
         "[]",
+        '{"result": "ok"}',
         '[{"type": "document", "title": "Refunds", "content": "Within 30 days"}]',
         '[{"type": "file", "name": "a.py", "url": "u"}]',
         '{"type": "user", "content": "x", "id": 1}',

@@ -92,8 +92,6 @@ def tool_output(value: Any, depth: int = 0, *, data: Any = None) -> Result:
             texts = (block.text if isinstance(block, Result) else as_text(block) for block in blocks)
             return Result(None, None, "\n".join(filter(None, texts)))
     elif isinstance(data, dict):
-        if len(data) == 1 and isinstance(inner := first(data, ("result", "output")), str):
-            return tool_output(inner, deeper(depth))
         content = first(data, ("content", "blocks"))
         if data.keys() <= _RESULT_KEYS and isinstance(content, list) and read_blocks(content, depth) is not None:
             text = tool_output(content, deeper(depth)).text

@@ -80,6 +80,11 @@ class Entry:
         return self._messages
 
 
+def literal(role: str, text: Any) -> Entry:
+    """Text that is known to be a message, however much it looks like a wrapper."""
+    return Entry(role, {"role": role, "parts": [{"type": "text", "content": text}]})
+
+
 # One account of a span's input or output. A span may hold several, from different conventions.
 Payload = Sequence[Entry]
 

@@ -17,6 +17,7 @@ from decision_eval.traces.values import as_dict, as_text, decoded, first, unquot
 
 # Calls of one tool that run at the same time are compared, to find one call recorded twice.
 _OVERLAP = 32
+_UNWRAPPERS = tuple(convention.unwrap_result for convention in CONVENTIONS if convention.unwrap_result)
 _DEFINITIONS = tuple(convention.definitions for convention in CONVENTIONS if convention.definitions)
 
 
@@ -180,8 +181,9 @@ def _result(node: Node) -> Result | None:
     if value is None:
         return None
     data = decoded(value)
-    if isinstance(data, dict) and data.keys() == {"output", "kwargs"}:  # Traceloop
-        value = data = data["output"]
+    for unwrap in _UNWRAPPERS:
+        if isinstance(data, dict) and (inner := unwrap(node.span, data)) is not None:
+            value, data = inner, decoded(inner)
     items = data if isinstance(data, list) else [data]
     if len(items) == 1 and not as_dict(items[0]).keys().isdisjoint(("role", "type", "update")):
         messages = read_messages(items[0], "tool") or []

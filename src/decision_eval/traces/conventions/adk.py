@@ -1,6 +1,7 @@
 """Google ADK's own attributes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
 from decision_eval.traces.messages import Entry, Payload
@@ -24,7 +25,13 @@ def _payloads(span: Span, side: Side) -> Iterator[Payload]:
             yield [Entry(ROLE[side], value, loose=True)]
 
 
+def _unwrap_result(span: Span, result: dict[str, Any]) -> Any:
+    own = result.keys() == {"result"} and any(name.startswith("gcp.vertex.agent.") for name in span.attributes)
+    return result["result"] if own else None
+
+
 CONVENTION = Convention(
+    unwrap_result=_unwrap_result,
     kind=_kind,
     payloads=_payloads,
     prefix=("gcp.vertex.agent.",),

@@ -5,7 +5,7 @@ from typing import Any
 
 from decision_eval.traces.conventions import openinference, traceloop
 from decision_eval.traces.conventions.base import ROLE, Convention, Side, unflatten
-from decision_eval.traces.messages import Entry, Payload, role_named
+from decision_eval.traces.messages import Entry, Payload, literal, role_named
 from decision_eval.traces.spans import Event, Span
 from decision_eval.traces.values import as_dict, as_list, decoded
 
@@ -43,6 +43,8 @@ def _entry(item: dict[str, Any], side: Side) -> Entry:
 def _outputs(items: list[dict[str, Any]], span: Span) -> Payload:
     """Replayed assistant messages sit in the output list too, under `content`; the real reply is under `message`."""
     replies = [item for item in items if "message" in as_dict(item.get("content"))]
+    if len(items) > 1 and "llm.output_messages.0.message.role" in span.attributes:  # `output.value`, then each text
+        return [_entry(items[0], "output"), *(literal("assistant", item.get("content")) for item in items[1:])]
     if not replies and (len(items) > 1 or span.error is not None or "invoke_agent" not in span.name):
         items = [item for item in items if as_dict(item.get("content")).keys() != {"content"}]
     return [_entry(item, "output") for item in replies or items]

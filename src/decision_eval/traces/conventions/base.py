@@ -20,6 +20,7 @@ class Convention(NamedTuple):
     payloads: Callable[[Span, Side], Iterable[Payload]] | None = None
     documents: Callable[[Span], Any] | None = None
     definitions: Callable[[Span], Any] | None = None
+    unwrap_result: Callable[[Span, dict[str, Any]], Any] | None = None  # None unless it is the framework's wrapper
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     system: tuple[str, ...] = ()

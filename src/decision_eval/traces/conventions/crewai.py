@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from decision_eval.traces.conventions.base import Convention, Side
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.messages import Entry, Payload, literal
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, decoded
 
@@ -14,7 +14,7 @@ def _payloads(span: Span, side: Side) -> Iterator[Payload]:
             as_dict(next(iter(as_list(decoded(span.attributes.get(key)))), None))
             for key in ("crew_agents", "crew_tasks")
         )
-        yield [Entry("system", agent.get("backstory")), Entry("user", task.get("description"))]
+        yield [Entry("system", agent.get("backstory")), literal("user", task.get("description"))]
 
 
 CONVENTION = Convention(

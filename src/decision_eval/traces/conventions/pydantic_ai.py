@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from decision_eval.traces.conventions.base import Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.messages import Payload, literal
 from decision_eval.traces.spans import Span
 
 
@@ -13,7 +13,7 @@ def _kind(span: Span) -> Kind | None:
 
 def _payloads(span: Span, side: Side) -> Iterator[Payload]:
     if side == "output" and (result := span.attributes.get("final_result")) is not None:
-        yield [Entry("assistant", {"role": "assistant", "parts": [{"type": "text", "content": result}]})]
+        yield [literal("assistant", result)]
 
 
 CONVENTION = Convention(

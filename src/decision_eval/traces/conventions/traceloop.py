@@ -28,7 +28,12 @@ def _definitions(span: Span) -> list[Any]:
     return unflatten(span.attributes, "llm.request.functions.") if present else []
 
 
+def _unwrap_result(span: Span, result: dict[str, Any]) -> Any:
+    return result["output"] if result.keys() == {"output", "kwargs"} else None
+
+
 CONVENTION = Convention(
+    unwrap_result=_unwrap_result,
     kind=_kind,
     payloads=_payloads,
     definitions=_definitions,
