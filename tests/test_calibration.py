@@ -184,3 +184,9 @@ def test_drift_says_which_question_needs_labels(server, bad_share, flags, attrib
     found = cli("drift", "--json").json["questions"]["groundedness"]
     assert found["status"] == ("needs_labels" if reason else "steady"), found
     assert (reason or "") in " ".join(found["reasons"])
+
+
+def test_a_blocked_candidate_is_not_drift(server):
+    calibrated(server)
+    assert cli("gate", sessions("candidate", 100, 0.9, first=1000), "-q", "groundedness").status == 1
+    assert cli("drift", "--json").json["questions"]["groundedness"]["status"] == "too_few_records"

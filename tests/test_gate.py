@@ -42,7 +42,8 @@ def test_an_enforced_question_needs_a_valid_calibration(server):
     assert (ran.status, ran.json["questions"]["goal_completion"]["status"]) == (2, "shadow")
     assert cli("gate", path, UNPROVEN).status == 0
     calibrated(server)
-    assert cli("gate", path, "-q", "groundedness", "--model", "jev-1.16.0").status == 2
+    ran = cli("gate", path, "-q", "groundedness", "--model", "jev-1.16.0")
+    assert (ran.status, "calibration: it is for jev-" in ran.out) == (2, True)
 
 
 @pytest.mark.parametrize("extra", [(), ("--shadow",), ("--max-unjudged", 1)])

@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import re
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -21,7 +22,7 @@ def test_the_page_is_self_contained_and_its_worst_sessions_open(server):
         for span in turn(9000 + n, ATTACK, f"rude invented {ATTACK}", session=ATTACK, user__locale=ATTACK)
     ]
     cli("run", write("hostile.json", hostile), sessions("de", 20, 0.1, 2000, user__locale="de"))
-    assert cli("report", "hostile.json", "--labels", "filled.csv").status == 0
+    assert cli("report", "past.json", "hostile.json", "de.json", "--labels", "filled.csv").status == 0
 
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -61,3 +62,15 @@ def test_without_the_sessions_the_page_holds_no_trace_text(server):
     assert cli("report").status == 0
     assert "private" not in Path("report.html").read_text()
     assert "keep_attributes" in cli("report", "--by", "user.locale").err
+
+
+def test_the_page_covers_the_sessions_given_under_the_current_calibration(server):
+    calibrated(server)
+    cli("run", sessions("others", 10, 0.5, first=1000), "-q", "groundedness")
+    assert cli("report", "past.json", "--json").json["records"] == 480
+    rescored = Path("report.html").read_text()
+    cli("run", "past.json", "-q", "groundedness")
+    cli("report", "past.json")
+    bars = [re.findall(r'<span title="(\d+ \w+)"', page) for page in (rescored, Path("report.html").read_text())]
+    assert bars[0] == bars[1] != []
+    assert "uncalibrated" not in rescored

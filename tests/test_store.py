@@ -161,3 +161,8 @@ def test_a_run_over_10000_sessions_killed_twice_ends_with_each_record_once(serve
     stored = Counter((r.session_id, r.outcome) for r in open_store("decision-eval.db").records(Query()))
     assert stored == {(f"s{n}", "PASS"): 1 for n in range(1, 10_001)}
     assert len(server.requests) <= 10_000 + 2 * 16  # only what was in flight at a kill is asked again
+
+
+def test_export_does_not_write_text_under_a_spreadsheet_s_name(server):
+    cli("run", write("a.json", conversation(1)))
+    assert (cli("export", "-o", "out.xlsx").status, Path("out.xlsx").exists()) == (2, False)

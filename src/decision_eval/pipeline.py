@@ -32,6 +32,7 @@ _FLUSH_RECORDS, _FLUSH_SECONDS = 400, 1.0
 _OUTAGE = frozenset(("BACKEND_UNAVAILABLE", "BACKEND_TIMEOUT", "BACKEND_AUTH", "BACKEND_BILLING", "BACKEND_NOT_FOUND"))
 _FAILURES_IN_A_ROW = 12
 _PROBE_SECONDS = 10
+Unsaved = Callable[[Sequence[Record]], None]
 
 
 class Judged(NamedTuple):
@@ -70,9 +71,9 @@ class Pipeline:
             self._posed[key] = pose(question, profile, self.config.policy, self.settings.state_tokens)
         return self._posed[key]
 
-    def run(self, unsaved: Callable[[Sequence[Record]], None], seconds: float = math.inf) -> "Run":
+    def run(self, unsaved: Unsaved, seconds: float = math.inf, *, candidate: bool = False) -> "Run":
         """A batch of work that ends within `seconds`. Records that the store does not take go to `unsaved`."""
-        return Run(self, unsaved, seconds)
+        return Run(self, unsaved, seconds, candidate=candidate)
 
 
 @dataclass(slots=True, eq=False)
@@ -97,8 +98,8 @@ class _Job:
 class Run:
     """Requests run on threads, a bounded number at a time. Everything else happens on the caller's."""
 
-    def __init__(self, pipeline: Pipeline, unsaved: Callable[[Sequence[Record]], None], seconds: float) -> None:
-        self._pipeline, self._policy = pipeline, pipeline.config.policy
+    def __init__(self, pipeline: Pipeline, unsaved: Unsaved, seconds: float, *, candidate: bool) -> None:
+        self._pipeline, self._policy, self._candidate = pipeline, pipeline.config.policy, candidate
         end = time.monotonic() + seconds
         self._store = GuardedStore(pipeline.store, unsaved, end)
         # Time is kept back for storing what was paid for.
@@ -241,6 +242,8 @@ class Run:
                 self._outage, self._probe_at = outcome, time.monotonic() + _PROBE_SECONDS
 
     def _keep(self, opened: _Open, place: int, record: Record) -> None:
+        if self._candidate:
+            record = record.model_copy(update={"candidate": True})
         opened.records[place] = record
         self._unwritten.append(record)
 

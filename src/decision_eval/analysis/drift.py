@@ -41,7 +41,7 @@ def drift(rows: Sequence[Row], calibration: Calibration | None, questions: int, 
     """Unless the rows are `all_recent`, those of traces from before the calibration are set aside."""
     if calibration is None or calibration.baseline is None:
         return Drift("uncalibrated", ["there is no calibration to compare with"])
-    then = calibration.baseline
+    then, rows = calibration.baseline, [row for row in rows if not row.setup.candidate]
     start = datetime.fromisoformat(then.until).timestamp()
     same = (calibration.model, calibration.fingerprint)
     recent = [row for row in rows if row.scored and (all_recent or row.time > start)]

@@ -106,9 +106,14 @@ def _line(title: str, rows: Sequence[Row], config: Config, rules: Rules, alarm: 
         line.note("error", f"{unjudged} of its {len(rows)} checks went unjudged; see --max-unjudged")
     elif unjudged:
         line.reasons.append(f"{unjudged} of its {len(rows)} checks went unjudged, which is allowed")
-    if scored and not line.calibrated and not rules.allow_uncalibrated:
-        line.note("error", "it has no valid calibration; run `calibrate --write`, or give --allow-uncalibrated")
     question = config.question(setup.question, setup.level)
+    if scored and not line.calibrated and not rules.allow_uncalibrated:
+        cause = ""
+        if question and (stale := question.calibration):
+            same_model = all(row.setup.model == stale.model for row in scored)
+            cause = ": the wording, policy or budget has changed" if same_model else f": it is for {stale.model}"
+        cure = "do `run` and `calibrate --write`, or give --allow-uncalibrated"
+        line.note("error", f"it has no valid calibration{cause}; {cure}")
     named = not {title, setup.question}.isdisjoint(rules.fail_on)
     if (named or rules.uncertain == "pass") and any(row.setup.fail_at is None for row in scored):
         line.note("error", "its calibration has no fail_at, so nothing can FAIL; label more good items")

@@ -18,6 +18,7 @@ from decision_eval.result import notes
 from decision_eval.store.protocol import Store
 from decision_eval.store.record import Query, Record, Review, timestamp
 from decision_eval.traces.model import Session, Turn
+from decision_eval.traces.values import as_text
 from decision_eval.verdict import WORST_FIRST, Thresholds
 
 _WORST_SESSIONS = 20
@@ -79,7 +80,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(notes=notes, colours=plots.COLOURS)
+    environment.globals.update(notes=notes, as_text=as_text, colours=plots.COLOURS)
     return environment.get_template("report.html").render(
         made=timestamp(time.time()),
         first=timestamp(min(row.time for own in rows.values() for row in own)),
@@ -182,11 +183,15 @@ def _worst_sessions(
     for row in (row for own in deciding for row in own if row.setup.outcome in weights):
         badness[row.session] += weights[row.setup.outcome] + round(row.p_fail, 3)  # type: ignore[assignment]
     worst = dict(badness.most_common(_WORST_SESSIONS))
-    current = {row.id for own in rows.values() for row in own if row.session in worst}
+    current = {row.id: row.setup for own in rows.values() for row in own if row.session in worst}
     texts = {(s.session_id, turn.trace_id): turn for s in sessions if s.session_id in worst for turn in s.turns}
     shown = []
     for session_id in worst:
-        records = [record for record in store.records(query._replace(sessions=(session_id,))) if record.id in current]
+        records = [
+            record.model_copy(update={"outcome": now.outcome, "pass_at": now.pass_at, "fail_at": now.fail_at})
+            for record in store.records(query._replace(sessions=(session_id,)))
+            if (now := current.get(record.id))
+        ]
         by_trace: dict[str | None, list[Record]] = {}
         for record in sorted(
             records, key=lambda r: (r.trace_id is None, r.time, r.shadow, WORST_FIRST.index(r.outcome))

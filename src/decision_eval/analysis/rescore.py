@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from decision_eval.analysis.rows import Row, Setup
@@ -36,6 +37,23 @@ def outcomes(
             at = chosen[id(row.setup)] = at._replace(pass_at=pass_at or at.pass_at, fail_at=fail_at or at.fail_at)
         found.append(row.outcome_at(at))
     return found
+
+
+def as_calibrated(rows: Sequence[Row], config: Config) -> list[Row]:
+    """Rows that have been calibrated since they were judged get the outcomes that they would get now."""
+    thresholds = cache(lambda setup: configured(setup, config))
+
+    @cache
+    def restated(setup: Setup, outcome: Outcome) -> Setup:
+        at = thresholds(setup)
+        return setup._replace(outcome=outcome, pass_at=at.pass_at, fail_at=at.fail_at, calibrated=True)
+
+    return [
+        row._replace(setup=restated(row.setup, row.outcome_at(at)))
+        if row.scored and (at := thresholds(row.setup)).calibrated
+        else row
+        for row in rows
+    ]
 
 
 def compare(rows: Sequence[Row], after: Sequence[Outcome]) -> Rescored:

@@ -37,6 +37,7 @@ class Setup(NamedTuple):
     agent_version: str | None
     attributes: tuple[tuple[str, str], ...]
     error_code: str | None
+    candidate: bool
 
 
 class Row(NamedTuple):
@@ -80,7 +81,7 @@ class Slimmer:
         shared = (
             *(r.question, r.level, r.outcome, r.label, r.shadow, r.backend, r.model, r.fingerprint, r.state_tokens),
             *(r.pass_at, r.fail_at, r.calibrated, r.evidence_truncated, r.weakened, r.nothing_to_judge),
-            *(r.agent, r.agent_version, tuple(r.attributes.items()), r.error_code),
+            *(r.agent, r.agent_version, tuple(r.attributes.items()), r.error_code, r.candidate),
         )
         setup = self._setups.get(shared) or self._setups.setdefault(shared, Setup._make(shared))
         session = self._names.setdefault(r.session_id, r.session_id)

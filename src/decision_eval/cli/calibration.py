@@ -44,7 +44,10 @@ def print_result(title: str, result: Calibrated) -> None:
         for name, own in groups.items()
         if own.items
     ]
-    table(["", ["", "good", "bad", "false pass", "false fail", "sent to review"], *rates, ""], "  ")
+    if result.pass_at or result.fail_at:
+        heads = ["", "good", "bad", "false pass", "false fail", "sent to review"]
+        table(["", heads, *rates, "Ranges are two-sided, so they can reach past the one-sided promise."], "  ")
+    say("")
     measures = [
         ["agreement", _text(result.agreement, ".1%"), _text(result.labeller_agreement, ".1%")],
         ["kappa", _text(result.kappa), _text(result.labeller_kappa)],
@@ -61,7 +64,7 @@ def print_result(title: str, result: Calibrated) -> None:
         for m in result.confident_mistakes
     ]
     if mistakes:
-        table([["confident mistakes", "session", "labelled", "model", "p", ""], *mistakes, ""], "  ")
+        table([["most confident mistakes", "session", "labelled", "model", "p", ""], *mistakes, ""], "  ")
 
 
 def write_disputes(labelled: Mapping[str, Sequence[Labelled]], path: Path) -> None:
@@ -103,7 +106,9 @@ def write_thresholds(
             same = [
                 row
                 for row in rows[title]
-                if row.scored and (row.setup.model, row.setup.fingerprint) == (result.model, result.fingerprint)
+                if row.scored
+                and not row.setup.candidate
+                and (row.setup.model, row.setup.fingerprint) == (result.model, result.fingerprint)
             ]
             at = Thresholds(result.pass_at, result.fail_at, True, result.trust_cut_states)
             calibrations[title] = Calibration(

@@ -48,7 +48,7 @@ def decide(
 
     def records() -> Iterator[Record]:
         with save.open("w", encoding="utf-8") if save else nullcontext() as out:
-            for judged in judging:
+            for judged in judging.judge(candidate=True):
                 if judged.work.session.maybe_incomplete:
                     judging.problems.append(
                         f"session {judged.work.session.session_id} may have lost turns to the 6 MB limit"

@@ -30,7 +30,7 @@ def read_saved(paths: Sequence[str], config: Config) -> SavedSessions:
 
 
 class Judging:
-    """Iterate for the results. Afterwards `problems` holds whatever kept the job from being whole."""
+    """After `judge`, `problems` holds whatever kept the job from being whole."""
 
     def __init__(
         self, settings: Settings, paths: Sequence[str], questions: Sequence[str] | None, evaluator: str | None
@@ -41,9 +41,9 @@ class Judging:
         self._chosen = chosen(self.pipeline.config, questions, evaluator)
         self._paths = paths
 
-    def __iter__(self) -> Iterator[Judged]:
+    def judge(self, *, candidate: bool = False) -> Iterator[Judged]:
         saved = read_saved(self._paths, self.pipeline.config)
-        run, done = self.pipeline.run(_print_unsaved), 0
+        run, done = self.pipeline.run(_print_unsaved, candidate=candidate), 0
         with progress("judging", len(saved)) as advance:
             for done, judged in enumerate(run.judge(checks.for_saved(saved, self.pipeline.config, self._chosen)), 1):
                 advance(done, None)

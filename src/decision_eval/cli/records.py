@@ -28,12 +28,15 @@ def export(
     from contextlib import nullcontext
     from itertools import chain, islice
 
+    from decision_eval.cli.output import warn
     from decision_eval.errors import InputError
     from decision_eval.store.exchange import with_reviews, write_csv
 
     as_csv = format == "csv" or (format is None and output is not None and output.suffix.lower() == ".csv")
     if as_csv and json and output is None:
         raise InputError("--json and CSV cannot share standard output; give --output")
+    if format is None and output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".db"):
+        raise InputError(f"{output}: export writes JSON Lines or CSV; end the name in .jsonl or .csv")
     found = with_reviews(o.stored(config, store)[1], o.query(since, until, session))
     records = (record for record in found if not question or record.question in question)
     first = list(islice(records, 1))  # so that a store that cannot be read empties no file
@@ -43,6 +46,8 @@ def export(
             write_csv(chain(first, records), out)
         else:
             out.writelines(record.model_dump_json() + "\n" for record in chain(first, records))
+    if output:
+        warn(f"Wrote {output}." if first else f"Wrote {output}, but no stored record matches.")
 
 
 def import_(

@@ -40,7 +40,7 @@ def run(
     counts: dict[str, Counter[str]] = {}
     errors: dict[str | None, tuple[int, str | None]] = {}
     uncalibrated = False
-    for judged in judging:
+    for judged in judging.judge():
         if json:
             print("\n".join(record.model_dump_json() for record in judged.records))
         elif not quiet:

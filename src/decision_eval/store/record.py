@@ -78,6 +78,7 @@ class Record(Stored):
     model: str | None = None  # the one that answered
     evidence_truncated: bool = False
     shadow: bool = False
+    candidate: bool = False  # judged by the gate, so not known to be real traffic
     time: Time  # the trace's own, or `judged_at` if it has none
     judged_at: Time
     group: str | None = None

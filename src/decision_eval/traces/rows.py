@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from decision_eval.errors import InputError
@@ -14,6 +16,7 @@ from decision_eval.traces.values import as_text, nanoseconds, short_name
 _TEXTS = ("user", "answer", "tool_calls", "messages")
 _FIELDS: tuple[str, ...] = (*_TEXTS, "id", "question", "system", "context", "group", "time", "agent", "agent_version")
 _FIELDS += ("expected_response", "assertions", "expected_trajectory")
+_ELSEWHERE = {"retrieved_contexts": "context", "retrieval_context": "context", "system_prompt": "system"}
 _PROBES = frozenset(spelling for name in _TEXTS for spelling in (name, name.title(), name.upper()))
 
 
@@ -23,6 +26,12 @@ def is_row(value: dict[str, Any]) -> bool:
 
 def normal_keys(row: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower().replace(" ", "_").replace("-", "_"): value for key, value in row.items()}
+
+
+@lru_cache(256)
+def _meant(key: str) -> str | None:
+    """Other keys are passed over, but one that nearly names a field would lose its text unseen."""
+    return _ELSEWHERE.get(key) or next(iter(get_close_matches(key[:40], _FIELDS, 1, 0.9)), None)
 
 
 def row_id(row: dict[str, Any]) -> str:
@@ -35,6 +44,9 @@ def row_id(row: dict[str, Any]) -> str:
 def read_row(row: dict[str, Any]) -> Session:
     """The row's last turn is judged and the rest of `messages` is its history, unless `user` is the opening message."""
     row = normal_keys(row)
+    for key in row:
+        if (meant := _meant(key)) and meant not in row:
+            raise InputError(f"a row has no field `{key}`; did you mean `{meant}`?")
     name = row_id(row)
     messages = read_messages(_list(row, "messages"), "user") or []
     if row.get("messages") and not messages:
