@@ -25,7 +25,7 @@ JUDGES = {
     "two decimals": lambda odds: special.expit(odds).round(2),
 }
 SETUP = Setup(
-    "q", "TRACE", "PASS", None, False, "jev", "m", "f", 1, 0.7, 0.7, True, False, (), False, None, None, (), None
+    "q", "TRACE", "PASS", None, False, "jev", "m", "f", 1, 0.7, 0.7, True, False, (), False, None, None, (), None, False
 )
 
 

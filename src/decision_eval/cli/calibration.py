@@ -46,7 +46,7 @@ def print_result(title: str, result: Calibrated) -> None:
     ]
     if result.pass_at or result.fail_at:
         heads = ["", "good", "bad", "false pass", "false fail", "sent to review"]
-        table(["", heads, *rates, "Ranges are two-sided, so they can reach past the one-sided promise."], "  ")
+        table(["", heads, *rates, "  Ranges are two-sided, so they can reach past the one-sided promise."], "  ")
     say("")
     measures = [
         ["agreement", _text(result.agreement, ".1%"), _text(result.labeller_agreement, ".1%")],
