@@ -143,3 +143,10 @@ def test_the_unjudged_share_is_counted_for_each_question(server):
         for each in turn(n, "q", f"a{n}", *[("sh", f"rm -rf {n}" if n > 1 else "ls", "")] * (n < 4), session=f"s{n}")
     ]
     assert cli("gate", write("a.json", spans), UNPROVEN, "--max-unjudged", 0.05).status == 2
+
+
+def test_a_redacted_system_prompt_is_not_taken_for_no_rules(server):
+    path = write("a.json", turn(1, "q", "a", system="[REDACTED]"))
+    assert cli("run", path, "-q", "policy_compliance", "--json").json["error_code"] == "NO_CONTENT"
+    Path("decision-eval.toml").write_text('policy = "Be polite."')
+    assert cli("run", path, "-q", "policy_compliance", "--json").json["outcome"] == "PASS"

@@ -48,6 +48,9 @@ def in_code(target: Target, posed: Posed, profile: Profile, policy: str) -> Reco
     except InputError as error:
         return failed(target, posed, profile, error)
     if question.requires and not any(read_field(name, target, policy) for name in question.requires):
+        if "system_prompt" in question.requires and target.turn.system_withheld:
+            cause = f"the system prompt is redacted; configure a `policy`, or {target.turn.capture_hint}"
+            return failed(target, posed, profile, InputError(cause, "NO_CONTENT"))
         reason = " and ".join(_NOTHING.get(name, f"there is no {name}") for name in question.requires)
         return unscored(target, posed, profile, "NOT_APPLICABLE", reason)
     judged = read_field(question.fields[0], target, policy) if question.fields[0] != "answer" else None

@@ -55,6 +55,7 @@ class Turn:
     attributes: Mapping[str, str] = field(default_factory=dict)
     reference: Reference = NO_REFERENCE
     plumbing_span_ids: tuple[str, ...] = ()  # marked as tool spans, but no tool ran
+    system_withheld: bool = False  # there is a system prompt, and the trace hides it
     retrieval_unrecorded: bool = False
     retrieval_partial: bool = False  # the exporter dropped some of a retriever's attributes
     agent_failed: bool = False

@@ -10,6 +10,7 @@ from decision_eval.traces.conventions import CAPTURE_HINTS
 from decision_eval.traces.conventions.adot import recorded
 from decision_eval.traces.conversation import turns_of
 from decision_eval.traces.dialogue import Dialogue
+from decision_eval.traces.messages import withheld
 from decision_eval.traces.model import Turn
 from decision_eval.traces.retrieval import read_documents
 from decision_eval.traces.spans import RawSpan, lost_attributes, read_spans
@@ -102,11 +103,13 @@ def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attribute
             )
         )
     }
-    complete = turn.user and turn.answer and not turn.evidence_unrecorded
+    hidden = dialogue.system is None and any(map(_hides_system_prompt, dialogue.outer))
+    complete = turn.user and turn.answer and not turn.evidence_unrecorded and not hidden
     complete = complete and all(call.arguments is not None for call in turn.tools)
     return replace(
         turn,
         system=dialogue.system,
+        system_withheld=hidden,
         agent=short_name(first(known, ("gen_ai.agent.name", "agent.name", "service.name"))),
         agent_version=short_name(first(known, ("gen_ai.agent.version", "agent.version", "service.version"))),
         attributes=kept,
@@ -114,6 +117,12 @@ def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attribute
         agent_failed=turn.answer is None and any(node.span.error is not None for node in dialogue.outer),
         capture_hint="" if complete else _capture_hint(nodes),
     )
+
+
+def _hides_system_prompt(node: Node) -> bool:
+    named = [*node.span.attributes.items()]
+    named += [(event.name + key, value) for event in node.span.events for key, value in event.fields.items()]
+    return any("system" in name and withheld(value) for name, value in named)
 
 
 def _capture_hint(nodes: list[Node]) -> str:
