@@ -3,6 +3,7 @@
 A marker is planted in all trace text and in the key, and the backend echoes it in its refusals.
 """
 
+import gc
 import json
 import os
 import random
@@ -108,6 +109,15 @@ def stored():
     return [Record.model_validate(line) for line in cli("export").lines]
 
 
+@pytest.fixture
+def small_heap():
+    """Collecting what other tests have loaded would stop every thread for longer than the handler's margin."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.mark.usefixtures("small_heap")
 def test_the_campaign_through_the_handler(server, lambda_log, capsys, monkeypatch):
     from botocore.exceptions import ClientError
 

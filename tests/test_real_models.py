@@ -25,7 +25,8 @@ def test_the_demo_passes_a_grounded_answer_fails_an_invented_one_and_judges_a_ca
     assert set(outcomes["goal_completion"]) == {"SKIPPED"}
     gate = ("gate", ROOT / "events/session.json", "--backend", "local", "--allow-uncalibrated", "--config", "c.toml")
     Path("c.toml").write_text('[questions.goal_completion]\nmode = "enforce"')
-    assert "unjudged" in cli(*gate).err
+    ran = cli(*gate)
+    assert (ran.status, "unjudged" in ran.out) == (2, True)
 
 
 @pytest.mark.parametrize("questions", ["groundedness", "turn"])

@@ -22,4 +22,4 @@ def _pipeline(environment: tuple[str | None, ...]) -> Pipeline:
 def seconds_left(context: Any) -> float:
     """Less a margin for the reply. Without a Lambda context, AgentCore's default timeout applies."""
     seconds = context.get_remaining_time_in_millis() / 1000 if hasattr(context, "get_remaining_time_in_millis") else 60
-    return float(seconds - min(1.0, seconds * 0.15))
+    return float(seconds - min(1.0, seconds * 0.25))
