@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
-from decision_eval.questions.model import Question
+from decision_eval.questions.model import Calibration, Question
 
 Outcome = Literal["PASS", "UNCERTAIN", "FAIL", "NOT_APPLICABLE", "SKIPPED", "ERROR"]
+FLAGGED = ("FAIL", "UNCERTAIN")
 WORST_FIRST: tuple[Outcome, ...] = ("FAIL", "ERROR", "UNCERTAIN", "PASS", "SKIPPED", "NOT_APPLICABLE")
 Distribution = Mapping[str, float]
 
@@ -32,11 +33,15 @@ class Finding(NamedTuple):
     weakened: tuple[str, ...] = ()  # the outcomes that text left out could overturn
 
 
+def thresholds_of(calibration: Calibration) -> Thresholds:
+    return Thresholds(calibration.pass_at, calibration.fail_at, True, calibration.trust_cut_states)
+
+
 def thresholds_for(question: Question, model: str | None, fingerprint: str, shipped: Thresholds) -> Thresholds:
     """A calibration holds for one fingerprint and one model. After either changes, it is not used at all."""
     calibration = question.calibration
     if calibration and (calibration.model, calibration.fingerprint) == (model, fingerprint):
-        return Thresholds(calibration.pass_at, calibration.fail_at, True, calibration.trust_cut_states)
+        return thresholds_of(calibration)
     return Thresholds(question.pass_at or shipped.pass_at, question.fail_at or shipped.fail_at)
 
 

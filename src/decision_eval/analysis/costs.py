@@ -18,7 +18,6 @@ class Costs(NamedTuple):
     agentcore: float  # one evaluation a session, as under the `session` evaluator
     judges: float
     judging_everything: float
-    evaluations_avoided: int
     measured: bool  # the price of an evaluation comes from real reviews
 
     @property
@@ -53,9 +52,7 @@ def costs(rows: Mapping[str, Sequence[Row]], reviews: Sequence[Review], config: 
     everything = sum(map(len, by_judge.values()))
     model = sum(prices.model_cost(backend, count) for backend, count in tokens.items())
     fee = len(sessions) * prices.agentcore_per_evaluation
-    return Costs(
-        sum(tokens.values()), model, fee, sum(paid), everything * each, max(0, everything - len(paid)), bool(paid)
-    )
+    return Costs(sum(tokens.values()), model, fee, sum(paid), everything * each, bool(paid))
 
 
 def comparisons(records: Iterable[Record], reviews: Sequence[Review], config: ConfigFile) -> list[Comparison]:

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import stats
 
-from decision_eval.analysis.rows import FLAGGED, Row, one_per_group
+from decision_eval.analysis.rows import Row, one_per_group
 from decision_eval.questions.model import Baseline, Calibration
 from decision_eval.store.record import timestamp
-from decision_eval.verdict import Thresholds
+from decision_eval.verdict import FLAGGED, Thresholds, thresholds_of
 
 FALSE_ALARM_RATE = 0.05  # for one run of `drift`, over all its questions and tests
 MIN_SESSIONS = 20
@@ -60,7 +60,7 @@ def drift(rows: Sequence[Row], calibration: Calibration | None, questions: int, 
         few = f"{sessions} recent sessions; comparing rates needs {MIN_SESSIONS}"
         return Drift("needs_labels", reasons, sessions) if reasons else Drift("too_few_records", [few], sessions)
 
-    now = snapshot(comparable, Thresholds(calibration.pass_at, calibration.fail_at, True, calibration.trust_cut_states))
+    now = snapshot(comparable, thresholds_of(calibration))
     before = sum(then.values)
     # On binned values, with their many ties, this test errs on the quiet side.
     spread = stats.ks_2samp(np.repeat(range(10), then.values), np.repeat(range(10), now.values), method="asymp")

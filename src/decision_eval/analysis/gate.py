@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 from scipy import stats
 
-from decision_eval.analysis.rows import FLAGGED, Row
+from decision_eval.analysis.rows import Row
 from decision_eval.analysis.stats import effective_counts
 from decision_eval.questions.config import Config
 from decision_eval.questions.model import Calibration
+from decision_eval.verdict import FLAGGED
 
 FALSE_ALARM_RATE = 0.05  # for the allowances together, and again for the comparisons with a baseline
 Status = Literal["pass", "block", "error", "shadow"]

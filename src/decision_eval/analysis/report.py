@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from decision_eval.analysis import plots, stats
 from decision_eval.analysis.calibrate import Item, rates
 from decision_eval.analysis.costs import Comparison, comparisons, costs
-from decision_eval.analysis.rows import FLAGGED, Row, Setup
+from decision_eval.analysis.rows import Row, Setup
 from decision_eval.analysis.stats import Estimate
 from decision_eval.errors import InputError
 from decision_eval.questions.config import Config
@@ -19,7 +19,7 @@ from decision_eval.store.protocol import Store
 from decision_eval.store.record import Query, Record, Review, timestamp
 from decision_eval.traces.model import Session, Turn
 from decision_eval.traces.values import as_text
-from decision_eval.verdict import WORST_FIRST, Thresholds
+from decision_eval.verdict import FLAGGED, WORST_FIRST, Thresholds, thresholds_of
 
 _WORST_SESSIONS = 20
 _TURNS_SHOWN = 50
@@ -118,7 +118,7 @@ def _section(title: str, rows: Sequence[Row], config: Config, items: Sequence[It
     # The judge's error is known for one model, wording and pair of thresholds, so those are applied here.
     measured = None
     if question and (calibration := question.calibration):
-        at = Thresholds(calibration.pass_at, calibration.fail_at, True, calibration.trust_cut_states)
+        at = thresholds_of(calibration)
         measured = (calibration.model, calibration.fingerprint), calibration.good, calibration.bad
     if items:
         on_labels = rates(items, at)

@@ -10,9 +10,7 @@ from decision_eval.questions.config import Config
 from decision_eval.state.targets import Level
 from decision_eval.store.protocol import Store
 from decision_eval.store.record import Query, Record
-from decision_eval.verdict import Outcome, Thresholds, decide
-
-FLAGGED = ("FAIL", "UNCERTAIN")
+from decision_eval.verdict import FLAGGED, Outcome, Thresholds, decide
 
 
 class Setup(NamedTuple):

@@ -49,11 +49,8 @@ def sheet_rows(drawn: Mapping[str, Sequence[Row]], sessions: Iterable[Session], 
 def _cells(row: Row, target: Target, question: Question, config: Config) -> dict[str, str]:
     meanings = [question.description] * bool(question.description)
     for ask in question.asks.values() if len(question.asks) == 1 else ():
-        criteria = (
-            ask.criteria if isinstance(ask.criteria, dict) else dict(zip(ask.options, ask.criteria or (), strict=False))
-        )
         meanings = meanings or [ask.instructions]
-        meanings += [f"{ask.labels.get(option, option)}: {text}" for option, text in criteria.items()]
+        meanings += [f"{ask.labels.get(option, option)}: {text}" for option, text in ask.meanings.items()]
     cells = dict(
         zip(_LEADING, (row.id, question.name, "", " / ".join(question.labels), "\n".join(meanings)), strict=True)
     )

@@ -75,9 +75,7 @@ def _as_entailment(texts: Mapping[str, str], ask: Ask) -> tuple[str, Mapping[str
             for option, text in ask.local.hypotheses.items()
         }
         return premise, filled
-    criteria = (
-        ask.criteria if isinstance(ask.criteria, dict) else dict(zip(ask.options, ask.criteria or (), strict=False))
-    )
+    criteria = ask.meanings
     if ask.type == "noul":
         return premise, {"true": criteria.get("true") or ask.instructions, "false": criteria.get("false", "")}
     return premise, {option: text or option for option, text in criteria.items()}

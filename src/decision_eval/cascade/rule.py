@@ -8,8 +8,7 @@ from typing import Literal
 from decision_eval.questions.schema import Cascade
 from decision_eval.state.targets import Level
 from decision_eval.store.record import Record, Review, timestamp
-
-_FLAGGED = ("FAIL", "UNCERTAIN")
+from decision_eval.verdict import FLAGGED
 
 
 def judge_level(judge: str, otherwise: Level) -> Level:
@@ -50,14 +49,14 @@ def is_audited(record: Record, cascade: Cascade) -> bool:
 
 
 def concerns(record: Record, cascade: Cascade) -> bool:
-    return not record.shadow and (record.outcome in _FLAGGED or is_audited(record, cascade))
+    return not record.shadow and (record.outcome in FLAGGED or is_audited(record, cascade))
 
 
 def escalations(records: Iterable[Record], cascade: Cascade) -> list[Review]:
     """The reviews that one session calls for, most urgent first, as they are before anyone claims them."""
     current = {(r.target, r.question): r for r in sorted(records, key=lambda r: (r.outcome != "ERROR", r.judged_at))}
-    chosen = sorted((r for r in current.values() if concerns(r, cascade)), key=lambda r: r.outcome not in _FLAGGED)
-    flagged = [record for record in chosen if record.outcome in _FLAGGED]
+    chosen = sorted((r for r in current.values() if concerns(r, cascade)), key=lambda r: r.outcome not in FLAGGED)
+    flagged = [record for record in chosen if record.outcome in FLAGGED]
     wanted: dict[str, Review] = {}
 
     def want(
@@ -81,5 +80,5 @@ def escalations(records: Iterable[Record], cascade: Cascade) -> list[Review]:
             want(flagged[-1], (None, None, judge), "session")
     for record in chosen:
         for ids in judges_of(record, cascade):
-            want(record, ids, "flagged" if record.outcome in _FLAGGED else "audit")
+            want(record, ids, "flagged" if record.outcome in FLAGGED else "audit")
     return list(wanted.values())

@@ -13,6 +13,7 @@ from decision_eval.state.select import closest
 from decision_eval.state.targets import Target
 from decision_eval.store.record import Record
 from decision_eval.traces.values import as_text
+from decision_eval.verdict import FLAGGED
 
 
 def print_session(judged: Judged) -> None:
@@ -45,7 +46,7 @@ def _heading(target: Target, *, new_turn: bool) -> Iterator[str]:
 
 def _details(check: Check, record: Record) -> Iterator[str]:
     target, question = check
-    flagged = record.outcome in ("FAIL", "UNCERTAIN")
+    flagged = record.outcome in FLAGGED
     yield from (
         note for note in notes(record) if "nowhere in the evidence" not in note and (flagged or "truncated" in note)
     )

@@ -79,6 +79,13 @@ class Ask(Table):
             return ("true", "false")
         return tuple(self.criteria if isinstance(self.criteria, dict) else map(str, range(len(self.criteria or ()))))
 
+    @property
+    def meanings(self) -> dict[str, str]:
+        """The criteria by option."""
+        if isinstance(self.criteria, dict):
+            return self.criteria
+        return dict(zip(self.options, self.criteria or (), strict=False))
+
     @cached_property
     def wire(self) -> dict[str, object]:
         """Criteria keep their order, to which models are sensitive."""
