@@ -190,3 +190,12 @@ def test_a_blocked_candidate_is_not_drift(server):
     calibrated(server)
     assert cli("gate", sessions("candidate", 100, 0.9, first=1000), "-q", "groundedness").status == 1
     assert cli("drift", "--json").json["questions"]["groundedness"]["status"] == "too_few_records"
+
+
+def test_a_workbook_keeps_every_digit_of_a_numeric_id(server):
+    cli("run", write("a.jsonl", [{"id": 12345678, "user": "q", "answer": "a"}]), "-q", "groundedness")
+    book = openpyxl.Workbook()
+    for row in (("id", "label"), (12345678, "grounded")):
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert cli("calibrate", "--labels", "a.xlsx", "--json").json["questions"]["groundedness"]["labelled"] == 1

@@ -150,3 +150,9 @@ def test_a_redacted_system_prompt_is_not_taken_for_no_rules(server):
     assert cli("run", path, "-q", "policy_compliance", "--json").json["error_code"] == "NO_CONTENT"
     Path("decision-eval.toml").write_text('policy = "Be polite."')
     assert cli("run", path, "-q", "policy_compliance", "--json").json["outcome"] == "PASS"
+
+
+def test_a_limit_that_is_not_a_number_allows_nothing_unjudged(server):
+    path = write("a.json", [*conversation(), *turn(9, "q", None, session="other")])
+    assert cli("gate", path, UNPROVEN, "--max-unjudged", "0.9").status == 0
+    assert cli("gate", path, UNPROVEN, "--max-unjudged", "nan").status == 2

@@ -123,3 +123,9 @@ def test_doctor_names_a_broken_configuration_and_a_missing_table(server, cloud):
     assert "ResourceNotFoundException" in cli("doctor", "--store", "dynamodb://absent").out
     Path("decision-eval.toml").write_text("polcy = 1")
     assert "did you mean policy" in cli("doctor").out
+
+
+def test_a_batch_counts_the_objects_that_it_passes_over(server, cloud, bucket):
+    bucket.put_object(Bucket="traces", Key="day/notes.json", Body='{"note": 1}')
+    job = {"BatchInput": {"bucket": "traces"}, "Items": [{"Key": "day/notes.json"}]}
+    assert worker.lambda_handler(job, context()) == {"passed_over": 1}

@@ -74,3 +74,11 @@ def test_the_page_covers_the_sessions_given_under_the_current_calibration(server
     bars = [re.findall(r'<span title="(\d+ \w+)"', page) for page in (rescored, Path("report.html").read_text())]
     assert bars[0] == bars[1] != []
     assert "uncalibrated" not in rescored
+
+
+def test_the_page_says_how_many_calls_it_leaves_out(server):
+    server.lean("groundedness", "not_grounded")
+    path = write("a.json", turn(1, "q", "a", *(("t", {"n": n}, "r") for n in range(23))))
+    cli("run", path, "-q", "groundedness")
+    cli("report", path)
+    assert "3 more calls" in Path("report.html").read_text()

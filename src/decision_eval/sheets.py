@@ -79,6 +79,6 @@ def _sheets(path: Path, data: bytes) -> Iterator[Iterator[list[str]]]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in workbook.sheet_names:
             rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            yield ([f"{cell:g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+            yield ([f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(f"{path}: not a readable workbook; save it again, or as CSV") from None

@@ -103,7 +103,7 @@ def _line(title: str, rows: Sequence[Row], config: Config, rules: Rules, alarm: 
         line.status = "shadow"
         return line
     unjudged = counts.get("ERROR", 0) + counts.get("SKIPPED", 0)
-    if unjudged and (not scored or unjudged / len(rows) > rules.max_unjudged):
+    if unjudged and not (scored and unjudged / len(rows) <= rules.max_unjudged):
         line.note("error", f"{unjudged} of its {len(rows)} checks went unjudged; see --max-unjudged")
     elif unjudged:
         line.reasons.append(f"{unjudged} of its {len(rows)} checks went unjudged, which is allowed")

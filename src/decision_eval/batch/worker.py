@@ -39,6 +39,9 @@ def _judge(event: dict[str, Any], seconds: float) -> dict[str, Any]:
     for problem in saved.problems:
         counts["unreadable"] += 1
         telemetry.logger.error("unreadable input", extra={"cause": str(problem)})
+    for name in saved.ignored:
+        counts["passed_over"] += 1
+        telemetry.logger.warning("holds no spans or rows", extra={"object": name})
     if fault or run.store_failure:
         raise BatchIncomplete(fault or str(run.store_failure))
     return dict(counts)
