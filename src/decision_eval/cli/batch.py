@@ -19,13 +19,14 @@ def batch(
 
     Stopping this command leaves the job running. Records go to the stack's table.
     """
-    from decision_eval.cli.output import print_json, progress, table, warn
+    from decision_eval.cli.output import print_json, table, warn
+    from decision_eval.cli.progress import progress
     from decision_eval.operations import batch as job
     from decision_eval.operations.stack import read_stack
 
     execution = job.start(read_stack(stack).output("BatchStateMachineArn"), prefix, question or ())
     warn(f"Started {execution}")
-    with progress("judging", None) as advance:
+    with progress("judging") as advance:
         summary = job.follow(execution, advance)
     print_json(summary) if json else table([*summary.counts.items(), ("details", summary.details)])
     if not summary.complete:

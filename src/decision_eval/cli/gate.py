@@ -5,13 +5,16 @@ from typing import Annotated, Literal
 
 import typer
 
+from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.settings_flags import settings_flags
 
 
 class Blocked(SystemExit):
     """The one way to exit with status 1."""
 
 
+@settings_flags()
 def gate(
     paths: o.Paths,
     baseline: Annotated[
@@ -44,16 +47,8 @@ def gate(
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the records, as a later --baseline.")] = None,
     question: o.Questions = None,
     evaluator: o.Evaluator = None,
-    backend: o.Backend = None,
-    base_url: o.BaseUrl = None,
-    model: o.Model = None,
-    config: o.Config = None,
-    store: o.Store = None,
-    state_tokens: o.StateTokens = None,
-    window: o.Window = None,
-    timeout: o.Timeout = None,
-    concurrency: o.Concurrency = None,
-    rate: o.Rate = None,
+    *,
+    given: Given,
     json: o.Json = False,
 ) -> None:
     """Judge saved sessions, then pass or block a release.
@@ -63,12 +58,11 @@ def gate(
     from decision_eval.analysis.gate import files, steps
     from decision_eval.analysis.gate.decision import Decision, Rules
     from decision_eval.base.errors import DecisionEvalError
-    from decision_eval.base.settings import Settings
     from decision_eval.cli.decision import print_decision
     from decision_eval.cli.inputs import refuse_to_overwrite, saved_judging
-    from decision_eval.cli.output import progress
+    from decision_eval.cli.progress import progress
 
-    refuse_to_overwrite([*paths, baseline], [junit, markdown, save], config=config, store=store)
+    refuse_to_overwrite(inputs=[*paths, baseline], outputs=[junit, markdown, save], given=given)
     rules = Rules(
         fail_on=fail_on or (),
         uncertain=uncertain,
@@ -78,20 +72,9 @@ def gate(
     )
     try:
         rules = rules.with_limits(max_fail_rate or ())
-        settings = Settings.read(
-            backend=backend,
-            base_url=base_url,
-            model=model,
-            config=config,
-            store=store,
-            state_tokens=state_tokens,
-            window=window,
-            timeout=timeout,
-            concurrency=concurrency,
-            rate=rate,
-        )
+        settings = Settings.read(**given)
         judging = saved_judging(settings, paths, questions=question, evaluator=evaluator)
-        with progress("judging", None) as advance:
+        with progress("judging") as advance:
             decision = steps.decide(judging, rules=rules, baseline=baseline, save=save, advance=advance)
     except DecisionEvalError as error:
         decision = Decision(rules=rules, problems=[str(error)])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from decision_eval.base.errors import ConfigError
-from decision_eval.base.settings import Settings
+from decision_eval.base.settings import Given, Settings
 from decision_eval.cli.output import warn
 from decision_eval.cli.reading_summary import keys_passed_over
 from decision_eval.questions.config import Config
@@ -42,17 +42,15 @@ def saved_judging(
     return SavedJudging(pipeline, read_saved(paths, pipeline.config), chosen, _print_unsaved)
 
 
-def refuse_to_overwrite(
-    inputs: Iterable[str | Path | None], outputs: Iterable[Path | None], *, config: str | None, store: str | None
-) -> None:
+def refuse_to_overwrite(*, inputs: Iterable[str | Path | None], outputs: Iterable[Path | None], given: Given) -> None:
     """An output may not be an input, the store or the configuration, or lie in a folder that is an input."""
+    kept = [*inputs, given.get("config"), given.get("store")]
     with suppress(ConfigError):  # the command reports wrong settings in its own way
-        settings = Settings.read(config=config, store=store)
-        config, store = settings.config, settings.store
-    inputs = (*inputs, config, store)
-    read = [Path(each).expanduser().resolve() for each in inputs if each]
+        settings = Settings.read(config=given.get("config"), store=given.get("store"))
+        kept += [settings.config, settings.store]
+    places = [Path(each).expanduser().resolve() for each in kept if each]
     for output in filter(None, outputs):
-        if any(output.resolve().is_relative_to(each) for each in read):
+        if any(output.resolve().is_relative_to(place) for place in places):
             raise ConfigError(f"{output} is, or lies within, an input of this command; write to another place")
 
 

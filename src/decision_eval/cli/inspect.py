@@ -5,30 +5,27 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.settings_flags import settings_flags
 
 if TYPE_CHECKING:
-    from decision_eval.base.settings import Settings
     from decision_eval.sources.saved import SavedSessions
     from decision_eval.traces.model import Session
 
 
+@settings_flags(without=("store", "timeout", "concurrency", "rate"))
 def inspect(
     paths: o.Paths,
     state: Annotated[bool, typer.Option("--state", help="Show what a backend would be sent.")] = False,
     question: o.Questions = None,
     evaluator: o.Evaluator = None,
-    backend: o.Backend = None,
-    base_url: o.BaseUrl = None,
-    model: o.Model = None,
-    config: o.Config = None,
-    store: Annotated[str | None, typer.Option(hidden=True)] = None,
-    state_tokens: o.StateTokens = None,
-    window: o.Window = None,
+    *,
+    given: Given,
+    store: Annotated[str | None, typer.Option(hidden=True)] = None,  # accepted as by `run`, and never opened
     json: o.Json = False,
 ) -> None:
     """Show what is extracted from saved sessions. No model is asked."""
-    from decision_eval.base.settings import Settings
     from decision_eval.cli import extracted
     from decision_eval.cli.output import print_json, say, warn
     from decision_eval.cli.reading_summary import ReadingSummary
@@ -36,15 +33,7 @@ def inspect(
 
     saved = SavedSessions().read(paths)
     if state:
-        settings = Settings.read(
-            backend=backend,
-            base_url=base_url,
-            model=model,
-            config=config,
-            store=store,
-            state_tokens=state_tokens,
-            window=window,
-        )
+        settings = Settings.read(**given)
         shown = _with_states(saved, settings, question, evaluator)
     else:
         shown = ((session, None) for session in saved)
@@ -73,7 +62,7 @@ def inspect(
 
 
 def _with_states(
-    saved: "SavedSessions", settings: "Settings", questions: list[str] | None, evaluator: str | None
+    saved: "SavedSessions", settings: Settings, questions: list[str] | None, evaluator: str | None
 ) -> "Iterator[tuple[Session, list[dict[str, object]] | None]]":
     from decision_eval.backends import Profile
     from decision_eval.cli.output import warn

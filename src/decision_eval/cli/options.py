@@ -18,20 +18,12 @@ Questions = Annotated[
     list[str] | None, Option("--question", "-q", metavar="NAME", help="Only this question; repeatable.")
 ]
 Evaluator = Annotated[str | None, Option(metavar="NAME", help="Ask this evaluator's questions. [default: session]")]
-Backend = Annotated[str | None, Option(metavar="NAME", help="jev, decider, local, or your own.")]
-BaseUrl = Annotated[str | None, Option(metavar="URL", help="Decider's address, or a gateway to Jev.")]
-Model = Annotated[str | None, Option(metavar="ID", help="The model to ask for.")]
 Config = Annotated[
     str | None, Option(metavar="FILE", help="The TOML file. [default: decision-eval.toml, if it exists]")
 ]
 Store = Annotated[
     str | None, Option(metavar="WHERE", help="A SQLite file or dynamodb://TABLE. [default: decision-eval.db]")
 ]
-StateTokens = Annotated[int | None, Option(metavar="N", help="Lower the state's budget.")]
-Window = Annotated[int | None, Option(metavar="N", help="The model's window in tokens, if the server does not say.")]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For one request, retries included.")]
-Concurrency = Annotated[int | None, Option(metavar="N", help="Requests in flight.")]
-Rate = Annotated[float | None, Option(metavar="N", help="Requests a minute; 0 for no limit. [default: 2400 for Jev]")]
 Since = Annotated[str | None, Option(metavar="TIME", help=f"Traces from this time on. {_TIME}")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Traces before this time.")]
 Sessions = Annotated[list[str] | None, Option("--session", metavar="ID", help="Only this session; repeatable.")]

@@ -4,8 +4,7 @@ import dataclasses
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import typer
 
@@ -65,18 +64,3 @@ def plain(value: object) -> object:
 
 def print_json(value: object) -> None:
     print(json.dumps(plain(value)))
-
-
-@contextmanager
-def progress(what: str, total: int | None) -> Iterator[Callable[[int, int | None], None]]:
-    """A bar on standard error, if that is a terminal. Tell it how many are done, and of how many if that changed."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task(what, total=total)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

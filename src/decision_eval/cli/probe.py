@@ -4,12 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.settings_flags import settings_flags
 
 if TYPE_CHECKING:
     from decision_eval.analysis.probe import Probed, Share
 
 
+@settings_flags()
 def probe(
     paths: o.Paths,
     size: Annotated[int, typer.Option("--size", "-n", min=1, metavar="N", help="Tries for each kind of edit.")] = 40,
@@ -17,16 +20,8 @@ def probe(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Price it, and ask nothing.")] = False,
     question: o.Questions = None,
     evaluator: o.Evaluator = None,
-    backend: o.Backend = None,
-    base_url: o.BaseUrl = None,
-    model: o.Model = None,
-    config: o.Config = None,
-    store: o.Store = None,
-    state_tokens: o.StateTokens = None,
-    window: o.Window = None,
-    timeout: o.Timeout = None,
-    concurrency: o.Concurrency = None,
-    rate: o.Rate = None,
+    *,
+    given: Given,
     json: o.Json = False,
 ) -> None:
     """See whether the judge notices faults planted in your traffic.
@@ -35,23 +30,12 @@ def probe(
     """
     from decision_eval.analysis.probe import CAVEAT, Probe
     from decision_eval.base.errors import InputError
-    from decision_eval.base.settings import Settings
     from decision_eval.cli.inputs import read_saved
-    from decision_eval.cli.output import print_json, progress, say, warn
+    from decision_eval.cli.output import print_json, say, warn
+    from decision_eval.cli.progress import progress
     from decision_eval.judging.pipeline import Pipeline
 
-    settings = Settings.read(
-        backend=backend,
-        base_url=base_url,
-        model=model,
-        config=config,
-        store=store,
-        state_tokens=state_tokens,
-        window=window,
-        timeout=timeout,
-        concurrency=concurrency,
-        rate=rate,
-    )
+    settings = Settings.read(**given)
     pipeline = Pipeline(settings)
     chosen = pipeline.config.chosen(question, evaluator) or pipeline.config.evaluator("session")
     saved = read_saved(paths, pipeline.config)
@@ -62,7 +46,7 @@ def probe(
     warn(f"It costs at most {cost.requests:,} requests and {cost.input_tokens:,} tokens: about ${cost.dollars:.2f}.")
     found = {}
     if not dry_run:
-        with progress("probing", None) as advance:
+        with progress("judging") as advance:
             found = job.run(advance)
     if json:
         print_json({"cost": cost, "questions": found, "caveat": CAVEAT})

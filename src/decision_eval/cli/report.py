@@ -37,7 +37,8 @@ def report(
     from decision_eval.review.report import report_page
 
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):  # a page may lie among the sessions
-        refuse_to_overwrite([*(paths or ()), baseline, *(labels or ())], [output], config=config, store=store)
+        inputs = [*(paths or ()), baseline, *(labels or ())]
+        refuse_to_overwrite(inputs=inputs, outputs=[output], given={"config": config, "store": store})
     loaded, records = o.stored(config, store)
     scope = Scope(config=loaded, store=records, query=o.query(since, until, session), questions=question or ())
     reader = Reader(paths or (), scope)

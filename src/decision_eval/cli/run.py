@@ -4,23 +4,18 @@ from typing import Annotated
 
 import typer
 
+from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.settings_flags import settings_flags
 
 
+@settings_flags()
 def run(
     paths: o.Paths,
     question: o.Questions = None,
     evaluator: o.Evaluator = None,
-    backend: o.Backend = None,
-    base_url: o.BaseUrl = None,
-    model: o.Model = None,
-    config: o.Config = None,
-    store: o.Store = None,
-    state_tokens: o.StateTokens = None,
-    window: o.Window = None,
-    timeout: o.Timeout = None,
-    concurrency: o.Concurrency = None,
-    rate: o.Rate = None,
+    *,
+    given: Given,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only the summary.")] = False,
     results: Annotated[
         bool, typer.Option("--results", help="Print JSON with one result for each session, in place of the records.")
@@ -31,27 +26,16 @@ def run(
 
     Answers that are already stored are not paid for again, so a run that was stopped can simply be started again.
     """
-    from decision_eval.base.settings import Settings
     from decision_eval.cli.inputs import saved_judging
-    from decision_eval.cli.output import print_json, progress, say, table, warn
+    from decision_eval.cli.output import print_json, say, table, warn
+    from decision_eval.cli.progress import progress
     from decision_eval.cli.verdicts import print_session, result_json, summary_rows
     from decision_eval.records.tally import Tally
 
-    settings = Settings.read(
-        backend=backend,
-        base_url=base_url,
-        model=model,
-        config=config,
-        store=store,
-        state_tokens=state_tokens,
-        window=window,
-        timeout=timeout,
-        concurrency=concurrency,
-        rate=rate,
-    )
+    settings = Settings.read(**given)
     judging = saved_judging(settings, paths, questions=question, evaluator=evaluator)
     tally = Tally(judging.pipeline.config)
-    with progress("judging", None) as advance:
+    with progress("judging") as advance:
         for judged in judging.judge(advance):
             if results:
                 print_json(result_json(judged))
