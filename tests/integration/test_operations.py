@@ -102,33 +102,60 @@ def test_moto_runs_the_state_machine(server, cloud, bucket, monkeypatch, moto_ur
     assert (ran.status, ran.json["counts"]) == (2, {"sessions": 0, "failed_batches": 0})
 
 
-@pytest.mark.parametrize("healthy", [True, False])
-def test_doctor_sends_the_bundled_session_through_evaluate(server, cloud, monkeypatch, healthy):
+@pytest.fixture
+def metrics(monkeypatch):
+    emitted = []
+    monkeypatch.setattr(telemetry, "emit", lambda *values: emitted.append(values))
+    return emitted
+
+
+@pytest.fixture
+def doctor(server, cloud, metrics, monkeypatch):
+    """A stack whose evaluator is the handler. Call it for `doctor`'s exit status, and each check's."""
     stack_with(cloud, SessionEvaluatorId="decision_eval_session-a1B2c3D4e5", Store="dynamodb://records")
-    server.fault = lambda request: None if healthy else Raw(401)
     server.lean("groundedness", "not_grounded")
     queue = cloud.client("sqs").create_queue(QueueName="flagged")["QueueUrl"]
     monkeypatch.setenv("DECISION_EVAL_QUEUE_URL", queue)
     checked = cloud.evaluate
-    monkeypatch.setattr(telemetry, "emit", lambda *metrics: None)  # they would land in the command's output
 
     def evaluate(judge, request):
         reply = lambda_handler(event(request["evaluationInput"]["sessionSpans"], "SESSION"), context("session"))
         cloud.result = lambda judge, target: reply
         return checked(judge, request)
 
+    def run():
+        ran = cli("doctor", "--stack", "decision-eval", "--json")
+        return ran.status, {check["check"]: check["status"] for check in ran.json["checks"]}
+
     cloud.evaluate = evaluate
-    ran = cli("doctor", "--stack", "decision-eval", "--json")
-    found = {check["check"]: check["status"] for check in ran.json["checks"]}
-    expected = "ok" if healthy else "failed"
-    assert (ran.status, found["backend and key"], found["store"], found["stack"]) == (
-        0 if healthy else 2,
-        expected,
-        "ok",
-        expected,
-    )
+    return run
+
+
+@pytest.mark.parametrize(("fault", "exit_status", "expected"), [(None, 0, "ok"), (Raw(401), 2, "failed")])
+def test_doctor_sends_the_bundled_session_through_evaluate(
+    server, cloud, doctor, metrics, fault, exit_status, expected
+):
+    server.fault = lambda request: fault
+    status, found = doctor()
+    assert (status, found["backend and key"], found["store"], found["stack"]) == (exit_status, expected, "ok", expected)
     # The example is not in CloudWatch, so the cascade could only fail on it.
-    assert ("sqs:SendMessage" in cloud.calls, found["online config"]) == (False, "warning")
+    assert ("sqs:SendMessage" in cloud.calls, found["online config"], metrics) == (False, "warning", [])
+
+
+def test_the_example_is_not_among_the_records_of_real_traffic(cloud, doctor, metrics):
+    assert doctor()[1]["stack's store"] == "ok"
+    lambda_handler(event(conversation(1, "real"), "SESSION"), context("session"))
+    assert {record["session_id"] for record in cli("export").lines} == {"real"}
+    assert sum(values[0].get("Evaluations", 0) for values in metrics) == 1
+    items = cloud.client("dynamodb").scan(TableName="records")["Items"]
+    assert {"expires" in item for item in items if "doctor" in item["pk"]["S"]} == {True}
+
+
+def test_doctor_finds_a_function_that_cannot_write_its_records(cloud, doctor, metrics, lambda_log):
+    cloud.fault = lambda service, operation: operation == "BatchWriteItem" and refusal("AccessDeniedException")
+    status, found = doctor()
+    assert (status, found["stack"], metrics) == (2, "failed", [])
+    assert ("store failed" in lambda_log.getvalue(), "unsaved_record" in lambda_log.getvalue()) == (True, False)
 
 
 ONLINE = "decision_eval_online-a1B2c3D4e5"

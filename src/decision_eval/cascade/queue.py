@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from decision_eval.base import aws
 from decision_eval.base.deadline import within
 from decision_eval.base.errors import ServiceError
-from decision_eval.cascade.rule import DOCTOR_SESSIONS, concerns
+from decision_eval.cascade.rule import concerns
 from decision_eval.questions.cascade import Cascade
 from decision_eval.records.record import Record
 
@@ -16,7 +16,7 @@ PATIENCE = 8.0  # seconds
 def enqueue(records: Sequence[Record], cascade: Cascade, queue_url: str, seconds: float) -> int:
     """How many messages were sent. The worker applies the rule, since only it sees every turn of the session."""
     ids = [record.id for record in records if concerns(record, cascade)]
-    if not ids or records[0].session_id.startswith(DOCTOR_SESSIONS):
+    if not ids or records[0].is_example:  # the example is not in CloudWatch, so no LLM judge could be shown it
         return 0
     body = json.dumps({"session_id": records[0].session_id, "record_ids": ids[:1000]})
 

@@ -14,8 +14,6 @@ from decision_eval.state.targets import Level
 
 # The ids of what a judge looks at: a trace and a span, a trace alone, or neither for the whole session.
 Place = tuple[str | None, str | None]
-# `doctor` sends a session of its own through a stack. It is not in CloudWatch, so no judge could be shown it.
-DOCTOR_SESSIONS = "decision-eval-doctor-"
 
 
 def review_id(session_id: str, trace_id: str | None, span_id: str | None, judge: str) -> str:

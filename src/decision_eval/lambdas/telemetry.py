@@ -20,7 +20,8 @@ logger = Logger(service=_SERVICE)
 def log_unsaved(records: Sequence[Record]) -> None:
     """At a level that no setting hides, in the form that `decision-eval import` reads."""
     for record in records:
-        logger.critical("record not stored", extra={"unsaved_record": record.model_dump(mode="json")})
+        if not record.is_example:
+            logger.critical("record not stored", extra={"unsaved_record": record.model_dump(mode="json")})
 
 
 def emit(values: Mapping[str, float], question: str | None = None) -> None:
@@ -34,7 +35,9 @@ def emit(values: Mapping[str, float], question: str | None = None) -> None:
 
 
 def emit_records(records: Sequence[Record], totals: Mapping[str, float]) -> None:
-    """Outcomes for each question, and totals over the questions that decide."""
+    """Outcomes for each question, and totals over the questions that decide. `doctor`'s example moves no alarm."""
+    if records and records[0].is_example:
+        return
     by_question: dict[str, list[Record]] = {}
     for record in records:
         by_question.setdefault(record.question, []).append(record)

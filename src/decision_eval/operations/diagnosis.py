@@ -16,7 +16,6 @@ from decision_eval.base import aws
 from decision_eval.base.errors import BackendError, DecisionEvalError, ServiceError, StoreError
 from decision_eval.base.settings import Settings
 from decision_eval.cascade.labels import label_problems
-from decision_eval.cascade.rule import DOCTOR_SESSIONS
 from decision_eval.judging import checks
 from decision_eval.judging.pipeline import Pipeline
 from decision_eval.operations.finding import Diagnosis, attempt
@@ -24,7 +23,7 @@ from decision_eval.operations.online import diagnose_stack, diagnose_telemetry
 from decision_eval.operations.stack import Stack, read_stack
 from decision_eval.questions.cascade import Cascade
 from decision_eval.questions.config import Config
-from decision_eval.records.record import Query
+from decision_eval.records.record import EXAMPLE_SESSIONS, Query
 from decision_eval.sources.rows import read_row
 from decision_eval.store import open_store
 
@@ -114,7 +113,7 @@ def _stack(name: str) -> Iterator[Diagnosis]:
 
 def _example(stack: Stack) -> Iterator[Diagnosis]:
     # Fresh ids and text, so that neither an old record nor a stored answer can stand in for a working backend.
-    session_id = f"{DOCTOR_SESSIONS}{uuid.uuid4().hex[:12]}"
+    session_id = f"{EXAMPLE_SESSIONS}{uuid.uuid4().hex[:12]}"
     text = (
         _EXAMPLE.read_text("utf-8")
         .replace("demo-session", session_id)

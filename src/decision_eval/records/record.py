@@ -12,6 +12,7 @@ from decision_eval.state.targets import Level
 
 Share = Annotated[float, Field(ge=0, le=1)]
 REUSE_SECONDS = 86_400  # under a model name that can move
+EXAMPLE_SESSIONS = "decision-eval-doctor-"  # starts the id of each session that `doctor` sends through a stack
 
 
 def timestamp(seconds: float) -> str:
@@ -115,6 +116,11 @@ class Record(Stored):
     @property
     def target(self) -> tuple[str, str | None, str | None, int, str]:
         return self.session_id, self.trace_id, self.span_id, self.position, self.content
+
+    @property
+    def is_example(self) -> bool:
+        """It is about `doctor`'s example, which must not count as traffic."""
+        return self.session_id.startswith(EXAMPLE_SESSIONS)
 
     @property
     def made_at(self) -> str:

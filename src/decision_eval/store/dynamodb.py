@@ -85,10 +85,13 @@ class DynamoStore:
 
     def _item(self, kind: str, stored: Record | Review) -> dict[str, Any]:
         item = _key(f"S#{stored.session_id}", f"{kind}#{stored.id}") | {
-            "shard": {"S": f"{kind}{zlib.crc32(stored.id.encode()) % SHARDS}"},
             "time": {"S": stored.time},
             "body": {"S": stored.model_dump_json()},
         }
+        if isinstance(stored, Record) and stored.is_example:
+            # With no shard it is not in the index, so only `doctor`, which knows its session, finds it.
+            return item | {"expires": _number(time.time() + 3600)}
+        item["shard"] = {"S": f"{kind}{zlib.crc32(stored.id.encode()) % SHARDS}"}
         return item | (
             {"expires": _number(time.time() + self._retention_days * 86_400)} if self._retention_days else {}
         )
