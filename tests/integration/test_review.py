@@ -14,6 +14,7 @@ import pytest
 from werkzeug.test import Client
 
 from decision_eval.cli.options import stored
+from decision_eval.handler import lambda_handler
 from decision_eval.review.reading import Reader, Scope
 from decision_eval.review.web.app import make_app
 from decision_eval.review.web.guard import Guard
@@ -22,7 +23,8 @@ from decision_eval.store import open_store
 from tests.support.command import cli
 from tests.support.judged_world import save, sessions, sheet
 from tests.support.pages import catch_inventions, report, words
-from tests.support.spans import ROOT, agent, conversation, tool, turn, write
+from tests.support.spans import ROOT, agent, context, conversation, event, tool, turn, write
+from tests.support.stand_in import leaning
 
 
 class App:
@@ -289,6 +291,44 @@ def test_a_baseline_of_records_is_compared_without_its_text(server):
     assert "Not worse than the baseline" in report("old.json", "--baseline", "old.jsonl")
     page = report("old.json", release("unjudged", 200, "true"), "--baseline", "old.jsonl")
     assert ("Cannot tell whether" in page, "that were never judged: 12" in page) == (True, True)
+
+
+def after(earlier_result):
+    """Two turns. Only the first one's evidence varies, and the second one's answer rests on it."""
+    return turn(1, "Look it up.", "Done.", ("read", {}, earlier_result)) + turn(2, "How heavy?", "It weighs 3 kg.")
+
+
+@pytest.fixture
+def two_pasts(server):
+    server.answer = lambda key, question, state: (
+        "weighs" in state.get("answer", "") and "9 kg" in str(state) and leaning(question, "not_grounded")
+    )
+    return write("right.json", after("3 kg")), write("wrong.json", after("9 kg"))
+
+
+def outcome_of(path):
+    [entry] = App(path).loading.shown.run.entries
+    return entry.outcome, entry.unjudged_turns
+
+
+def test_a_turn_with_another_past_shows_its_own_verdict_or_none(two_pasts):
+    right, wrong = two_pasts
+    cli("run", write("first.json", after("9 kg")[:2]), "-q", "groundedness")
+    cli("run", right, "-q", "groundedness")
+    assert (outcome_of(right), outcome_of(wrong)) == (("PASS", 0), ("UNJUDGED", 1))
+    before = cli("export").lines
+    cli("run", wrong, "-q", "groundedness")
+    assert (outcome_of(right), outcome_of(wrong)) == (("PASS", 0), ("FAIL", 0))
+    assert {record["id"] for record in before} < {record["id"] for record in cli("export").lines}
+    assert "1 got worse and 0 better" in report(wrong, "--baseline", right)
+
+
+def test_a_verdict_of_the_lambda_on_one_turn_is_found_in_the_whole_session(two_pasts, monkeypatch):
+    monkeypatch.setenv("DECISION_EVAL_STORE", "decision-eval.db")
+    spans = after("3 kg") + turn(3, "Thanks.", "You are welcome.")
+    for number in (1, 2, 3):
+        lambda_handler(event(spans, turn=number), context("groundedness"))
+    assert outcome_of(write("whole.json", spans)) == ("PASS", 0)
 
 
 def test_the_explanation_of_other_text_under_the_same_ids_is_not_shown(server, cloud):

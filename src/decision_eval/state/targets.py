@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from decision_eval.state.history import History
 
 Level = Literal["TRACE", "TOOL_CALL", "SESSION"]
+_NANOSECONDS_A_DAY = 86_400 * 10**9
 
 
 class LongTexts(dict[str, str]):
@@ -97,15 +98,17 @@ class Target:
 
     @cached_property
     def evidence(self) -> str:
-        """A digest of what a turn of spans was told and did. Two runs may share their ids and words, and not this."""
+        """A digest of what a turn of spans was told and did, and of its past. Two runs may share all else."""
         if self.session.is_row:
             return ""
-        turns = self.session.turns if self.level == "SESSION" else (self.turn,)
+        turns = self.scope if self.level == "SESSION" else (self.turn, *self.earlier()[0])
         known = self.memo.evidence
         for turn in turns:
             if id(turn) not in known:
-                known[id(turn)] = _evidence_digest(turn)
-        return hashlib.sha256(b"".join(known[id(turn)] for turn in turns)).hexdigest()[:8]
+                known[id(turn)] = _turn_digest(turn)
+        day = str(self.turn.time // _NANOSECONDS_A_DAY)
+        told = _digest([self.turn.system, day, *self.turn.prompt_context])
+        return hashlib.sha256(told + b"".join(known[id(turn)] for turn in turns)).hexdigest()[:8]
 
     @cached_property
     def variant(self) -> str:
@@ -125,11 +128,18 @@ class Target:
         ).hexdigest()[:12]
 
 
-def _evidence_digest(turn: Turn) -> bytes:
-    digest = hashlib.sha256()
-    texts = [turn.system, *turn.remarks, *turn.documents]
+def _turn_digest(turn: Turn) -> bytes:
+    """Of what a later turn sees of it. The Lambda reads no more than that of the turns before its target."""
+    texts = [turn.user, turn.answer, *turn.remarks, *turn.documents, *turn.later_documents]
     for call in turn.tools:
         texts += [call.name, as_text(call.arguments), call.result, call.error]
+    if not turn.tools:
+        texts += turn.prompt_context
+    return _digest(texts)
+
+
+def _digest(texts: list[str | None]) -> bytes:
+    digest = hashlib.sha256()
     for text in texts:
         digest.update((text or "").encode(errors="replace"))
         digest.update(b"\0")
