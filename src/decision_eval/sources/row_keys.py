@@ -8,9 +8,10 @@ from typing import Any
 
 from decision_eval.base.errors import InputError
 from decision_eval.traces.blocks import ARGUMENTS, TOOL_NAME
-from decision_eval.traces.messages import read_message
-from decision_eval.traces.values import as_dict, is_empty
+from decision_eval.traces.messages import read_message, role_named
+from decision_eval.traces.values import as_dict, first, is_empty
 
+SPEAKER_KEYS = ("role", "from", "speaker", "sender")
 TEXTS = ("user", "answer", "tool_calls", "messages")
 # A row's id is a digest of these, in this order. Stored labels rest on it.
 FIELDS: tuple[str, ...] = (
@@ -111,6 +112,19 @@ def _field_for(key: str, row: dict[str, Any]) -> str | None:
 
 def is_chat(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) and read_message(item) for item in value[:3])
+
+
+def unknown_role(value: Any) -> str | None:
+    """The speaker of what looks like a chat message, if that is no role that we know."""
+    if not isinstance(value, dict):
+        return None
+    speaker = first(value, SPEAKER_KEYS)
+    if not isinstance(speaker, str) or role_named(speaker):
+        return None
+    # A log line may have a `from` and a `message` too.
+    has_words = not value.keys().isdisjoint(("content", "parts", "text", "value"))
+    has_message = "message" in value and value.keys().isdisjoint(("level", "levelname", "severity"))
+    return speaker if has_words or has_message else None
 
 
 def is_calls(value: Any) -> bool:

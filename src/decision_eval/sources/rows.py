@@ -1,26 +1,30 @@
 """Plain rows: a request, an answer and evidence, or a chat, with no spans."""
 
 import hashlib
+import re
 from dataclasses import replace
 from typing import Any
 
 from decision_eval.base.errors import InputError
 from decision_eval.sources.row_calls import read_row_call
 from decision_eval.sources.row_envelopes import opened
-from decision_eval.sources.row_keys import FIELDS, TEXTS, Sorted, field_of, is_chat, sort_keys
+from decision_eval.sources.row_keys import FIELDS, TEXTS, Sorted, field_of, is_chat, sort_keys, unknown_role
 from decision_eval.traces.binary import plain
 from decision_eval.traces.conversation import turns_of
 from decision_eval.traces.cuts import with_cuts
 from decision_eval.traces.messages import MESSAGE_KEYS, Message, read_message, read_messages
 from decision_eval.traces.model import Reference, Session, ToolCall, Turn
-from decision_eval.traces.values import REDACTED, as_text, nanoseconds, short_name
+from decision_eval.traces.values import REDACTED, as_list, as_text, nanoseconds, short_name
 
 
 def is_row(value: dict[str, Any]) -> bool:
     named = {field_of(key) for key in value}
     if {"user", "answer"} <= named or any(key.strip().lower() in TEXTS for key in value):
         return True
-    return "tool_calls" in named or any(is_chat(inner) for inner in value.values())
+    if "tool_calls" in named or any(is_chat(inner) for inner in value.values()):
+        return True
+    chats = (as_list(inner) for key, inner in value.items() if field_of(key) in ("messages", "history"))
+    return any(chat and unknown_role(chat[0]) for chat in chats)  # a row, so that the refusal names the role
 
 
 def normal_keys(row: dict[str, Any]) -> dict[str, Any]:
@@ -95,8 +99,7 @@ def _messages(fields: Sorted, name: str) -> list[Message]:
             # Beside a message, an item is read as it would be in a chat, where calls and results may stand alone.
             messages = (read_messages([{"role": "user", "content": ""}, item], "assistant") or [])[1:]
             if not _is_read(item, messages):
-                cure = 'write {"role": "user", "content": "..."}, with the role user, assistant, system or tool'
-                raise InputError(f"item {number} of `{key[:40]}` is not a chat message; {cure}")
+                raise InputError(f"item {number} of `{key[:40]}` {_fault_of(item)}")
             own += messages
         if own[: len(found)] == found:  # a second key may repeat the first, and go on
             found = own
@@ -105,6 +108,16 @@ def _messages(fields: Sorted, name: str) -> list[Message]:
                 raise InputError(f"a row holds two chats, one of them under `{key[:40]}`; keep one")
             found += own
     return found
+
+
+def _fault_of(item: Any) -> str:
+    roles = "user, assistant, system or tool"
+    role = unknown_role(item)
+    if role is None:
+        return f'is not a chat message; write {{"role": "user", "content": "..."}}, with the role {roles}'
+    is_safe_to_quote = re.fullmatch(r"[A-Za-z][\w-]{0,19}(?: [\w-]{1,10})?", role, re.ASCII)
+    named = f"the unknown role `{role}`" if is_safe_to_quote else "an unknown role"
+    return f"has {named}; rename it to {roles}"
 
 
 def _is_read(item: Any, messages: list[Message]) -> bool:

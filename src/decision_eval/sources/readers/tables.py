@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.base.errors import InputError
+from decision_eval.sources.list_cells import cell_value
 from decision_eval.sources.readers.base import NotData, Reader
 from decision_eval.sources.row_keys import field_of
 from decision_eval.sources.sheets import WORKBOOKS, NoHeadings, from_cell, table_rows
-from decision_eval.traces.reprs import literal_or_text
 
 _TEXTS = ("user", "answer", "system", "id", "question", "group", "scenario", "expected_response")
 _SPELLED = ("tool_calls", "messages", "history")
@@ -55,14 +55,21 @@ def _holds_labels(data: bytes, *, workbook: bool) -> bool:
 
 
 def _row(header: list[str], cells: list[str]) -> dict[str, Any] | InputError:
+    """A fault is returned, since it spoils only its row."""
     if any(cell.strip() for cell in cells[len(header) :]):
         return InputError("has more cells than there are headings; put quotes around a text that holds the separator")
     row: dict[str, Any] = {}
-    for place, (name, cell) in enumerate(zip(header, cells, strict=False), 1):
-        name, field, text = name or f"column_{place}", field_of(name), from_cell(cell).strip()
+    for place, (heading, cell) in enumerate(zip(header, cells, strict=False), 1):
+        text = from_cell(cell).strip()
         if not text:
             continue
-        value = text if field in _TEXTS else literal_or_text(text)
+        name, field = heading or f"column_{place}", field_of(heading)
+        try:
+            value = text if field in _TEXTS else cell_value(text)
+        except InputError as error:
+            if field:
+                return InputError(f"its `{name}` {error}")
+            value = text  # a column that is passed over, such as an embedding
         if field in _SPELLED and isinstance(value, str):
             return InputError(f"its `{name}` is not JSON; write a list, as in docs/traces.md")
         if row.get(name):
