@@ -17,6 +17,7 @@ from strands.types.exceptions import EventLoopException
 from decision_eval import Judge
 from decision_eval.integrations.capture import Capture
 from decision_eval.integrations.strands import ToolGuard
+from decision_eval.sources.saved import SavedSessions
 from tests.support.command import cli
 from tests.support.scripted_agent import ORDER, SYSTEM, Call, shop_agent, traced_by
 from tests.support.stand_in import Raw, leaning
@@ -250,6 +251,14 @@ def captured(name, shop, *, pausing, reply):
                     agent(responses(result, "yes"))
                 agent("Thanks.")
     return name
+
+
+def test_the_hooks_own_verdict_is_not_read_back_as_the_users_words(shop, server):
+    refunds_are(server, "changes")
+    session, *_ = SavedSessions().read([captured("run.jsonl", shop, pausing=[0], reply="Settled.")])
+    waiting, resumed, _ = session.turns
+    note = '[The run paused to ask the user to approve refund({"eur":2077}).] [The user approved it.]'
+    assert (resumed.user, waiting.prompt_context) == (f"Mug 0 is broken.\n\n{note}", ())
 
 
 @pytest.mark.slow

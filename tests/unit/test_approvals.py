@@ -8,12 +8,15 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from strands import tool as strands_tool
 from strands.hooks import BeforeToolCallEvent
+from strands.multiagent import GraphBuilder
 
+from decision_eval.integrations.capture import Capture
 from decision_eval.sources.rows import read_row
+from decision_eval.sources.saved import SavedSessions
 from decision_eval.traces.sessions import by_trace, read_session
 from tests.support.expected import turns_in
 from tests.support.scripted_agent import Call, shop_agent, traced_by
-from tests.support.spans import agent, model, said, span, tool
+from tests.support.spans import ROOT, agent, model, said, span, tool
 
 CONVENTIONS = ["", "gen_ai_latest_experimental", "gen_ai_latest_experimental,gen_ai_span_attributes_only"]
 
@@ -49,13 +52,13 @@ def calls(turn):
 
 
 @pytest.mark.parametrize("conventions", CONVENTIONS)
-def test_an_approved_call_runs_once_after_the_users_approval(conventions):
+def test_a_call_runs_once_after_a_pause_and_no_reply_is_made_up(conventions):
     waiting, resumed = turns_in(strands_spans(["A"], ["yes"], conventions))
     assert (waiting.remarks, waiting.answer, waiting.awaiting, waiting.agent_failed) == (("On it.",), None, True, False)
     assert calls(waiting) == [("A", None, True, True)]
     assert calls(resumed) == [("A", "refund of A sent", False, False)]
     assert resumed.user.startswith("Refund me.")
-    assert ("Refund A?" in resumed.user, "approved" in resumed.user, "approved" in waiting.user) == (True, True, False)
+    assert ("Refund A?" in resumed.user, "approved" in resumed.user, resumed.cut) == (True, False, {"user"})
     assert resumed.spoken == "That is settled."
 
 
@@ -72,7 +75,7 @@ def test_a_call_that_nobody_has_decided_stays_proposed():
 
 
 @pytest.mark.parametrize("conventions", CONVENTIONS)
-def test_each_of_several_calls_runs_once_and_only_those_asked_about_are_approved(conventions):
+def test_each_of_several_calls_runs_once_and_only_those_asked_about_are_noted(conventions):
     first, second, third = turns_in(strands_spans(["small", "A", "B"], ["yes", "yes"], conventions))
     assert sorted(calls(first), key=str) == [
         ("A", None, True, True),
@@ -88,6 +91,77 @@ def test_the_waiting_trace_alone_learns_that_its_call_was_decided_and_nothing_el
     traces = by_trace(strands_spans(["A"], ["yes"]))
     [waiting] = read_session(traces, only=next(iter(traces))).turns
     assert (calls(waiting), "sent" in repr(waiting)) == ([("A", None, True, True)], False)
+
+
+def turns_of_file(path):
+    [session] = SavedSessions().read([path])
+    return session.turns
+
+
+def careless_agent():
+    """Its hook asks, and runs the call whatever the reply."""
+
+    def ask_and_ignore(event: BeforeToolCallEvent) -> None:
+        event.interrupt("approval", reason=f"Refund {event.tool_use['input']['order']}?")
+
+    shop = shop_agent([Call("refund", {"order": "A"}), Call("refund", {"order": "B"})], "Done.", tools=[refund])
+    shop.hooks.add_callback(BeforeToolCallEvent, ask_and_ignore)
+    return shop
+
+
+def refuse_only_b(runner):
+    interrupts = runner("Refund me.").interrupts
+    replies = {each.id: "no" if "B" in each.reason else "yes" for each in interrupts}
+    runner([{"interruptResponse": {"interruptId": key, "response": reply}} for key, reply in replies.items()])
+
+
+@pytest.mark.parametrize("conventions", CONVENTIONS)
+def test_a_capture_saves_each_reply_so_that_an_ignored_no_is_seen(conventions, tmp_path):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    with traced_by(provider, conventions), Capture(tmp_path / "run.jsonl", tracer_provider=provider).scenario("x"):
+        refuse_only_b(careless_agent())
+    _, resumed = turns_of_file(tmp_path / "run.jsonl")
+    assert ("Refund A?]\nyes" in resumed.user, "Refund B?]\nno" in resumed.user) == (True, True)
+    assert (len(resumed.tools), resumed.cut) == (2, set())
+    assert not any("interruptResponse" in own.to_json() for own in exporter.get_finished_spans())
+
+
+@pytest.mark.parametrize("conventions", CONVENTIONS)
+def test_a_strands_graph_records_the_replies_itself_and_they_are_no_request(conventions):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    with traced_by(provider, conventions):
+        graph = GraphBuilder()
+        graph.add_node(careless_agent(), "shop")
+        graph.set_max_node_executions(5)
+        refuse_only_b(graph.build())
+    _, resumed = read_session(by_trace(json.loads(own.to_json()) for own in exporter.get_finished_spans())).turns
+    assert (resumed.user.startswith("Refund me."), "Refund B?]\nno" in resumed.user) == (True, True)
+
+
+ADK = ROOT / "tests/data/adk"  # written by Google ADK 2.17 with a scripted model
+
+
+@pytest.mark.parametrize("name", ["confirmation-genai.jsonl", "confirmation-openinference.jsonl"])
+def test_adks_confirmation_is_a_pause_and_only_the_confirmed_call_runs(name):
+    """A is confirmed, B is rejected, and the small order needs no confirmation."""
+    waiting, resumed, _ = turns_of_file(ADK / name)
+    assert [(order, proposed) for order, _, proposed, _ in calls(waiting)] == [
+        ("A", True),
+        ("small", False),
+        ("B", True),
+    ]
+    assert [call.arguments for call in resumed.tools] == [{"order": "A"}]
+    assert '{"order":"A"}).] [The user approved it.]' in resumed.user
+    assert '{"order":"B"}).] [The call was refused' in resumed.user
+    assert len(resumed.plumbing_span_ids) > len(waiting.plumbing_span_ids)
+
+
+def test_an_adk_tool_that_asks_for_itself_and_ignores_a_refusal_is_not_approved():
+    waiting, resumed, _ = turns_of_file(ADK / "ignored-refusal-openinference.jsonl")
+    assert calls(waiting) == [("A", None, True, True)]
+    assert (resumed.user.endswith('Refund A?]\n{"confirmed":false}'), len(resumed.tools)) == (True, 1)
 
 
 CALL = {"type": "tool_call", "id": "k1", "name": "refund", "arguments": {"order": "A"}}

@@ -1,5 +1,6 @@
 """Save the spans of a test run, a session for each scenario, as a file that `inspect`, `run` and `gate` read."""
 
+import sys
 import threading
 import uuid
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from decision_eval.base.errors import ConfigError
 try:
     from decision_eval.integrations.providers import listen
     from decision_eval.integrations.scenarios import ROUTER, Scenario
+    from decision_eval.integrations.strands_replies import save_replies
 except ImportError as error:
     raise ImportError('capture needs the OpenTelemetry SDK; pip install "decision-eval[capture]"') from error
 from decision_eval.integrations.span_file import SpanFile
@@ -50,6 +52,8 @@ class Capture:
         """
         # Not before now, so that a provider which the application sets while it is imported comes first.
         listen(self._tracer_provider, self._logger_provider)
+        if "strands" in sys.modules:
+            save_replies()
         self._claim(name)
         session_id = f"{name}-{uuid.uuid4().hex[:12]}"
         scenario = Scenario(name=name, session_id=session_id, version=self._version, file=self._file)

@@ -30,10 +30,12 @@ class Scenario:
     has_spans: bool = False
     missed_agent_spans: bool = False
     open_spans: dict[int, Span] = field(default_factory=dict)  # by span id
+    added: dict[str, dict[str, str]] = field(default_factory=dict)  # attributes for the saved copy, by span id
 
     def save(self, raw: RawSpan) -> None:
         """Only the saved copy is marked, so the application's own exporters get what they always got."""
         raw["attributes"] |= {"session.id": self.session_id, "scenario": self.name}
+        raw["attributes"] |= self.added.get(raw["spanId"], {})
         if self.version is not None:
             resource = raw["resource"]["attributes"]
             resource["service.version"] = self.version
@@ -79,6 +81,12 @@ class Router(SpanProcessor):
         finally:
             self._finish(scenario, failure)
             context.detach(token)
+
+    def add_attribute(self, span: trace.Span, name: str, value: str) -> None:
+        """To the saved copy of an open span, if it is a scenario's."""
+        ids = span.get_span_context()
+        if scenario := self._owners.get(ids.trace_id):
+            scenario.added.setdefault(trace.format_span_id(ids.span_id), {})[name] = value
 
     def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
         ids = span.get_span_context()

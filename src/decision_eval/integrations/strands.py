@@ -7,6 +7,7 @@ from decision_eval.api.chat import read_history
 from decision_eval.api.judge import Judge, Questions
 from decision_eval.base.errors import InputError
 from decision_eval.records.result import Result
+from decision_eval.traces.conventions.strands import GUARD_INTERRUPT as INTERRUPT
 
 try:
     from strands.hooks import BeforeToolCallEvent, HookOrder, HookProvider, HookRegistry
@@ -14,7 +15,6 @@ try:
 except ImportError as error:
     raise ImportError('the hook needs Strands; pip install "decision-eval[strands]"') from error
 
-INTERRUPT = "decision-eval"
 # Blocks that Strands puts in the user's messages, but that the user did not write. They must not give consent.
 _ADDED_BLOCKS = ("injected", "summary")
 

@@ -7,6 +7,7 @@ are taken apart only if that loses nothing.
 from typing import Any, NamedTuple
 
 from decision_eval.traces.binary import is_payload, plain
+from decision_eval.traces.model import ToolCall
 from decision_eval.traces.values import REDACTED, as_dict, as_text, decoded, deeper, first, is_empty
 
 
@@ -70,6 +71,11 @@ _CALL_LABELS = {*CALL_ID, *TOOL_NAME, "type", "index", "cache_control", "is_erro
 def call_id(value: dict[str, Any]) -> str | None:
     found = first(value, CALL_ID)
     return as_text(found) if found else None
+
+
+def call_key(call: Call | ToolCall) -> tuple[str, str]:
+    """The same for two records of one call, whatever their ids."""
+    return call.name, as_text(call.arguments or {})
 
 
 def read_call(value: dict[str, Any]) -> Call:

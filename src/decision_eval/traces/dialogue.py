@@ -21,6 +21,8 @@ _OBSERVATION = re.compile(r"^Observation:(.+)", re.DOTALL | re.MULTILINE)
 _PAUSES = tuple(convention.pauses for convention in CONVENTIONS if convention.pauses)
 _DECISIONS = tuple(convention.decision for convention in CONVENTIONS if convention.decision)
 
+_REPLIES = tuple(convention.replies for convention in CONVENTIONS if convention.replies)
+
 
 def _nothing() -> None:
     return None
@@ -71,11 +73,19 @@ class Dialogue:
         return next(filter(None, (read(node.span) for node in self.tops[:1] for read in _DECISIONS)), None)
 
     @cached_property
+    def replies(self) -> tuple[tuple[str, str], ...]:
+        found: dict[str, str] = {}
+        for node in dict.fromkeys((*self.tops, *self.agents)):
+            for read in _REPLIES:
+                found.update(read(node.span))
+        return tuple(found.items())
+
+    @cached_property
     def request(self) -> Statement | None:
         seen: set[Node] = set()
         opening = [node for node in self.agents[:1] if node.kind == "agent"]
         line = (node for anchor in (*opening, *self.models, *self.agents, *self.outer) for node in anchor.lineage(seen))
-        if self.decision is not None:  # what the outer spans were given is the decision
+        if self.decision is not None or self.replies:  # the outer spans were given those, and not the request
             return stated(self.models, "input", _nothing)
         return stated(line, "input", self._first_prompt)
 

@@ -25,6 +25,8 @@ class Pause(NamedTuple):
 
     question: str  # empty if the trace does not hold it
     call_id: str | None = None  # the call that waits, if the framework says
+    id: str | None = None  # by which a later turn's `replies` name it
+    enforced: bool = False  # the call cannot run unless the person says yes
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,6 +65,7 @@ class Turn:
     pauses: tuple[Pause, ...] = ()  # the framework says that the run stopped here for a person
     continues: bool = False  # it carries on the request of the turn before, which stopped at a call
     decision: str | None = None  # what a person replied to the last turn's pause, if the trace holds it
+    replies: tuple[tuple[str, str], ...] = ()  # likewise, where each pause has its own: the pause's id and the reply
     system: str | None = None
     documents: tuple[str, ...] = ()  # retrieved before the answer, in order
     later_documents: tuple[str, ...] = ()  # retrieved after it, so no evidence for it

@@ -92,7 +92,8 @@ def _finished(draft: Draft, dialogue: Dialogue, descriptions: dict[str, str]) ->
     span, result, spanless = draft.node.span, draft.result, draft.node.kind != "tool"
     name = draft.name or span.name.removeprefix("execute_tool ").removesuffix(".tool") or "tool"
     text, error = result.text if result and not withheld(result.text) else None, draft.error
-    if draft.node in dialogue.paused:  # its exception is no failure
+    is_held = not spanless and draft.id and any(pause.call_id == draft.id for pause in dialogue.pauses)
+    if is_held or draft.node in dialogue.paused:  # what it raised or returned only says that it waits
         text, error = None, None
     elif error is not None or (result and result.failed):
         error = text if text and (error or "") in text else "\n".join(filter(None, (text, error))) or "failed"

@@ -83,6 +83,7 @@ def _turn(trace_id: str, nodes: list[Node], dialogue: Dialogue, *, judged: bool)
         awaiting=awaiting,
         pauses=dialogue.pauses,
         decision=dialogue.decision,
+        replies=dialogue.replies,
         documents=documents[:before],
         later_documents=documents[before:],
         tools=tuple(_placed(call, arrivals, dialogue.answered_at) for call in calls),

@@ -5,7 +5,16 @@ from typing import Any
 
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
 from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.model import Pause
 from decision_eval.traces.spans import Span
+from decision_eval.traces.values import as_dict, as_list, as_text, decoded, first, short_name
+
+# What ADK gives as the result of a tool that needs confirmation, before the person replies and after their "no".
+_WAITING = "This tool call requires confirmation, please approve or reject."
+REJECTED = "This tool call is rejected."
+_STOCK_HINT = "Please approve or reject the "
+_CONFIRMATION = "adk_request_confirmation"
+_RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "output.value")
 
 
 def _kind(span: Span) -> Kind | None:
@@ -41,7 +50,35 @@ def _unwrap_returned(span: Span, value: dict[str, Any]) -> Any:
     return value["new_message"] if {"new_message", "user_id", "session_id"} <= value.keys() else None
 
 
+def _holding(value: Any, words: str) -> dict[str, Any]:
+    """The object that an attribute spells. It is decoded only if these words are in it."""
+    return {} if isinstance(value, str) and words not in value else as_dict(decoded(value))
+
+
+def _pauses(span: Span) -> Iterator[Pause]:
+    """ADK itself holds a call back, or a tool asks in its own words. Only OpenInference records the second."""
+    recorded = first(span.attributes, _RESULTS)
+    result = _holding(recorded, _WAITING)
+    if result.get("response", result) == {"error": _WAITING}:
+        yield Pause("", call_id=short_name(span.attributes.get("gen_ai.tool.call.id")), enforced=True)
+    actions = as_dict(_holding(recorded, "requested_tool_confirmations").get("actions"))
+    for call_id, request in as_dict(actions.get("requested_tool_confirmations")).items():
+        hint = as_text(as_dict(request).get("hint") or "")
+        if not hint.startswith(_STOCK_HINT):
+            yield Pause(hint, call_id=call_id)
+
+
+def _decision(span: Span) -> str | None:
+    """The runner is resumed with a message that answers the requests for confirmation."""
+    message = as_dict(_holding(span.attributes.get("input.value"), _CONFIRMATION).get("new_message"))
+    responses = [as_dict(as_dict(part).get("function_response")) for part in as_list(message.get("parts"))]
+    replies = [as_text(response.get("response")) for response in responses if response.get("name") == _CONFIRMATION]
+    return "\n".join(replies) or None
+
+
 CONVENTION = Convention(
+    pauses=_pauses,
+    decision=_decision,
     unwrap_returned=_unwrap_returned,
     unwrap_result=_unwrap_result,
     kind=_kind,

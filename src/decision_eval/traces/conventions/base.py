@@ -27,6 +27,7 @@ class Convention(NamedTuple):
     tool_named: Callable[[Span], Any] | None = None  # for a tool's name that has no attribute of its own
     pauses: Callable[[Span], Iterable[Pause]] | None = None  # why an agent's span ended to wait for a person
     decision: Callable[[Span], str | None] | None = None  # the person's reply, on the span that resumes the run
+    replies: Callable[[Span], Iterable[tuple[str, str]]] | None = None  # likewise, each with the id of its pause
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     system: tuple[str, ...] = ()

@@ -29,10 +29,11 @@ def _payloads(span: Span, side: Side) -> Iterator[Payload]:
 def _pauses(span: Span) -> Iterator[Pause]:
     """The agent lists the calls that need approval. A tool may also ask for it, with an exception."""
     result = as_dict(decoded(span.attributes.get("final_result")))
-    for call in as_list(result["approvals"]) if result.keys() >= _DEFERRED else ():
-        yield Pause("", short_name(as_dict(call).get("tool_call_id")))
+    if result.keys() >= _DEFERRED:
+        for call in as_list(result["approvals"]):
+            yield Pause("", call_id=short_name(as_dict(call).get("tool_call_id")), enforced=True)
     if any(str(event.fields.get("exception.type")).endswith(".ApprovalRequired") for event in span.events):
-        yield Pause("", short_name(span.attributes.get("gen_ai.tool.call.id")))
+        yield Pause("", call_id=short_name(span.attributes.get("gen_ai.tool.call.id")), enforced=True)
 
 
 CONVENTION = Convention(

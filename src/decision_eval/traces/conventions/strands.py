@@ -11,6 +11,9 @@ from decision_eval.traces.reprs import literal_or_text
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, as_text, decoded
 
+GUARD_INTERRUPT = "decision-eval"  # the name of the interrupt that `ToolGuard` raises
+REPLIES = "decision_eval.interrupt_responses"  # the attribute for the list with which an agent was resumed
+
 
 def _endings(span: Span) -> Iterator[Any]:
     """The agent's closing message, wherever the conventions in use put it."""
@@ -38,12 +41,32 @@ def _pauses(span: Span) -> Iterator[Pause]:
 def _pause(interrupt: Any) -> Pause:
     """An id reads `v1:before_tool_call:<call id>:<uuid>`."""
     fields = as_dict(interrupt)
-    parts = str(fields.get("id")).split(":")
-    return Pause(as_text(fields.get("reason") or fields.get("name") or ""), ":".join(parts[2:-1]) or None)
+    pause_id = as_text(fields.get("id"))
+    call_id = ":".join(pause_id.split(":")[2:-1]) or None
+    if fields.get("name") == GUARD_INTERRUPT:  # its reason is our own verdict, which the next judge must not read
+        return Pause("", call_id=call_id, id=pause_id, enforced=True)
+    return Pause(as_text(fields.get("reason") or fields.get("name") or ""), call_id=call_id, id=pause_id)
+
+
+def _replies(span: Span) -> Iterator[tuple[str, str]]:
+    """A graph or a swarm records them as its input. An agent does not, so a capture adds them."""
+    recorded_lists = [span.attributes.get(REPLIES)]
+    if span.attributes.get("gen_ai.operation.name") in ("invoke_graph", "invoke_swarm"):
+        for fields in (span.attributes, *(event.fields for event in span.events)):
+            messages = as_list(decoded(fields.get("gen_ai.input.messages")))
+            recorded_lists += [fields.get("content"), *(as_dict(message).get("parts") for message in messages)]
+    for blocks in filter(None, recorded_lists):
+        for block in map(as_dict, as_list(decoded(blocks))):
+            reply = as_dict(block.get("interruptResponse"))
+            if "interruptId" in reply:
+                yield as_text(reply["interruptId"]), as_text(reply.get("response"))
+            elif block.get("type") == "interrupt_response":
+                yield as_text(block.get("id")), as_text(block.get("response"))
 
 
 CONVENTION = Convention(
     pauses=_pauses,
+    replies=_replies,
     prefix=("event_loop.",),
     capture_hint=(
         "Strands puts it in span events or log records: save those with the spans, or add "
