@@ -54,7 +54,35 @@ def test_a_flag_shows_its_sentence_and_the_closest_evidence(server):
     call = ("look_up", {}, "The shop opens at nine. The parcel weighs 3 kg.")
     page = report(judged(server, turn(1, "q", "Hello there. The parcel weighs an invented 8 kg.", call)))
     assert "The sentence that decided The parcel weighs an invented 8 kg." in page
-    assert re.search(r"Closest evidence [^:]{0,40}The parcel weighs 3 kg\.", page)
+    assert "Closest evidence, from the call of look_up The parcel weighs 3 kg." in page
+
+
+ORDER = ("find", {}, {"order": "LH-47", "item": "kettle", "total": "64.95", "note": "frequent returner"})
+RULES = ("search", {}, {"passages": ["Goods that arrive broken are free.", "A kettle may be returned in 21 days."]})
+
+
+@pytest.mark.parametrize(
+    ("before", "call", "answer", "expected"),
+    [
+        (RULES, ("track", {}, "Due 14 March"), "It will arrive on an invented 20 March.", "track Due 14 March"),
+        (ORDER, RULES, "You have an invented 81 days to return the kettle of LH-47.", 'search "A kettle may be'),
+        (ORDER, ("hours", {}, "We take an order daily."), "The total of order LH-47 is an invented 9.", "find, 1 turn"),
+    ],
+)
+def test_the_closest_evidence_is_the_turns_own_unless_an_earlier_one_is_far_closer(
+    server, before, call, answer, expected
+):
+    page = report(judged(server, turn(1, "q", "Fine.", before) + turn(2, "q", answer, call)))
+    assert f"Closest evidence, from the call of {expected}" in page
+
+
+def test_the_closest_evidence_of_a_false_success_is_the_call_that_failed(server):
+    failure = {"status": {"code": "ERROR", "message": "timed out"}}
+    refund = tool(2, "refund", {"order": "LH-47", "amount": "64.95"}, None, turn=2, extra=failure)
+    spans = [*turn(1, "q", "Fine.", ORDER), agent("Yes.", "I refunded an invented 64.95 for LH-47.", turn=2), refund]
+    assert re.search(
+        r"Closest evidence, from the call of refund refund\(.{20,50}\) failed: timed", report(judged(server, spans))
+    )
 
 
 def test_a_failed_tool_call_is_named(server):

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from decision_eval.cli.output import OUTCOMES, brief, table
 from decision_eval.judging.checks import Check
+from decision_eval.judging.nearest import closest_evidence
 from decision_eval.judging.pipeline import Judged
-from decision_eval.judging.reasons import closest_evidence, reason_for
+from decision_eval.judging.reasons import reason_for
 from decision_eval.records.record import Record
 from decision_eval.records.result import notes, standing
 from decision_eval.records.verdict import FLAGGED
@@ -71,8 +72,8 @@ def _details(check: Check, record: Record, policy: str) -> Iterator[str]:
             source = cited(target.turn)[record.item - 1][1]
             yield f"source:   {brief(source, 200) if source else '(not found in the context)'}"
         elif reason.kind in ("claim", "sentence") and question.note_figures:
-            nearest = closest_evidence(target, reason.text) or "(none shares a word with it)"
-            yield f"closest evidence: {brief(nearest, 200)}"
+            nearest = closest_evidence(target, reason.text)
+            yield f"closest evidence: {brief(nearest.text, 200) if nearest else '(none shares a word with it)'}"
     if record.unsupported_figures:
         figures = ", ".join(target.turn.spoken[start:end] for start, end in record.unsupported_figures)
         yield f"nowhere in the evidence: {brief(figures)}"

@@ -6,8 +6,7 @@ from decision_eval.records.reason import Kind, Reason
 from decision_eval.records.record import Record
 from decision_eval.records.verdict import LOW_CONFIDENCE, TEXT_CUT
 from decision_eval.state.fields import FIELDS, read_field
-from decision_eval.state.items import cited, turn_evidence
-from decision_eval.state.select import closest
+from decision_eval.state.items import cited
 from decision_eval.state.targets import Target
 from decision_eval.traces.values import as_text
 
@@ -28,10 +27,6 @@ def reason_for(target: Target, question: Question, record: Record, policy: str) 
         text=text,
         record_id=record.id,
     )
-
-
-def closest_evidence(target: Target, sentence: str) -> str | None:
-    return closest(sentence, [text for turn in (target.turn, *target.earlier()[0]) for text in turn_evidence(turn)])
 
 
 def _deciding_text(target: Target, record: Record, policy: str, *, about_answer: bool) -> tuple[Kind, str]:

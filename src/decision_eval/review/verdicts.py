@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from decision_eval.judging.nearest import Passage, closest_evidence
 from decision_eval.judging.planning import Planner
 from decision_eval.judging.posing import Posed
-from decision_eval.judging.reasons import closest_evidence, reason_for
+from decision_eval.judging.reasons import reason_for
 from decision_eval.judging.why import text_of
 from decision_eval.questions.ask import Ask
 from decision_eval.questions.config import Config
@@ -83,12 +84,12 @@ class Verdict:
         return bool(self.reason and self.reason.kind in _SAID and self.question and "evidence" in self.question.fields)
 
     @property
-    def closest(self) -> str | None:
+    def closest(self) -> Passage | None:
         return closest_evidence(self.target, self.reason.text) if self.target and self.reason else None
 
     @property
     def failed_calls(self) -> list[ToolCall]:
-        """Those of a flagged turn. An error seldom shares words with a false success, so `closest` would miss it."""
+        """Those of a flagged turn, since a failure may explain an answer that shares no word with it."""
         if not (self.target and self.target.level == "TRACE" and self.check.row.flagged):
             return []
         return [call for call in self.target.turn.tools if call.error is not None]
