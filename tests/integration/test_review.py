@@ -15,7 +15,9 @@ from werkzeug.test import Client
 
 from decision_eval.cli.options import stored
 from decision_eval.handler import lambda_handler
-from decision_eval.review.reading import Reader, Scope
+from decision_eval.records.record import Query
+from decision_eval.review.reading import Reader
+from decision_eval.review.scope import Scope
 from decision_eval.review.web.app import make_app
 from decision_eval.review.web.guard import Guard
 from decision_eval.review.web.loading import Loading, Request
@@ -338,6 +340,25 @@ def test_the_explanation_of_other_text_under_the_same_ids_is_not_shown(server, c
     assert "LLM judge Builtin.Faithfulness" in report("a.json")
     cli("run", write("a.json", turn(1, "q", "invented again")), "-q", "groundedness")
     assert "LLM judge Builtin.Faithfulness" not in report("a.json")
+
+
+def test_an_llm_judges_verdict_that_could_be_about_either_run_is_shown_on_neither(two_pasts, cloud):
+    right, wrong = two_pasts
+    for path in two_pasts:
+        cli("run", path, "-q", "groundedness")
+    cli("escalate", wrong)
+    assert cloud.evaluations
+    assert [App(path).loading.shown.run.reviews for path in (right, wrong)] == [[], []]
+
+
+def test_verdicts_of_the_first_release_that_fit_both_runs_cannot_clear_one(two_pasts):
+    right, wrong = two_pasts
+    cli("run", right, "-q", "groundedness", "--store", "new.db")
+    records = open_store("new.db").records(Query())
+    open_store("decision-eval.db").put([each.model_copy(update={"format": 1, "evidence": ""}) for each in records])
+    assert "could be about either run" not in report(right, "--baseline", right)
+    page = report(wrong, "--baseline", right)
+    assert ("Cannot tell whether" in page, "either run, since both use the same ids: 2" in page) == (True, True)
 
 
 @pytest.mark.slow

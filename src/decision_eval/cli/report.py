@@ -33,8 +33,10 @@ def report(
     from decision_eval.base.errors import InputError
     from decision_eval.cli.inputs import note_passed_over, refuse_to_overwrite
     from decision_eval.cli.output import print_json, say
-    from decision_eval.review.reading import Reader, Scope, read_baseline, read_store
+    from decision_eval.review.reading import Reader
+    from decision_eval.review.recorded import read_baseline, read_store
     from decision_eval.review.report import report_page
+    from decision_eval.review.scope import Scope
 
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):  # a page may lie among the sessions
         inputs = [*(paths or ()), baseline, *(labels or ())]

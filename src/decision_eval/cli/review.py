@@ -38,7 +38,7 @@ def review(
     import webbrowser
 
     from decision_eval.cli.output import print_json, say, warn
-    from decision_eval.review.reading import Scope
+    from decision_eval.review.scope import Scope
     from decision_eval.review.web.loading import Request
     from decision_eval.review.web.server import serve
 

@@ -8,7 +8,7 @@ from decision_eval.state.passages import compact
 from decision_eval.state.relevance import Corpus, query_of
 from decision_eval.state.select import closest
 from decision_eval.state.targets import Target
-from decision_eval.traces.model import Turn
+from decision_eval.traces.model import ToolCall, Turn
 from decision_eval.traces.values import as_text
 
 _BETWEEN_LISTED_SENTENCES = re.compile(r'(?<=[.!?]"), ?(?=")')  # in a JSON list of texts
@@ -34,13 +34,17 @@ def closest_evidence(target: Target, sentence: str) -> Passage | None:
     return own or earlier
 
 
+def failure_text(call: ToolCall) -> str:
+    return f"{call.name}({as_text(call.arguments or {})}) failed: {call.error}"
+
+
 def _evidence(turn: Turn, turns_ago: int) -> Iterator[Passage]:
     for number, document in enumerate(turn.documents, 1):
         yield Passage(document, f"document {number}", turns_ago)
     for call in turn.tools:
         source = f"the call of {call.name}"
         if call.error is not None:  # an error seldom shares a word with a false success, but the call does
-            yield Passage(f"{call.name}({as_text(call.arguments or {})}) failed: {call.error}", source, turns_ago)
+            yield Passage(failure_text(call), source, turns_ago)
         elif call.result:
             yield Passage(_BETWEEN_LISTED_SENTENCES.sub("\n", compact(call.result)), source, turns_ago)
     for added in turn.prompt_context:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
+from decision_eval.review.calibrated import Restater
 from decision_eval.review.entries import TROUBLE, Check, Entry
-from decision_eval.review.matching import Matcher, all_targets
+from decision_eval.review.matching import all_targets
 from decision_eval.review.run import Run
 from decision_eval.review.verdicts import Verdict
 from decision_eval.state.targets import Target
@@ -21,7 +22,7 @@ class Step:
     target: Target | None = None  # None without the saved session
     ids: tuple[str | None, str | None] = (None, None)  # of its trace and its span
     verdicts: list[Verdict] = field(default_factory=list)
-    reviews: list[Review] = field(default_factory=list)  # that belong to none of the verdicts
+    reviews: list[Review] = field(default_factory=list)  # LLM judges' verdicts that go with none of ours
     calls: list["Step"] = field(default_factory=list)
 
     def every_verdict(self) -> Iterator[Verdict]:
@@ -35,7 +36,7 @@ class Step:
     @property
     def blamed(self) -> list[str]:
         """The sentences of the answer that decided a flag."""
-        reasons = (verdict.reason for verdict in self.verdicts if verdict.stands_out)
+        reasons = (verdict.reason for verdict in self.verdicts if verdict.check.stands_out)
         return [reason.text for reason in reasons if reason and reason.kind in ("sentence", "claim")]
 
 
@@ -47,9 +48,19 @@ class Conversation:
     history: Sequence[Turn] = ()  # known only as replayed messages
     reference: Reference | None = None
 
+    def steps(self) -> Iterator[Step]:
+        """Each turn followed by its calls, and last the whole session."""
+        for turn in self.turns:
+            yield turn
+            yield from turn.calls
+        yield self.whole
+
     def verdict(self, record_id: str) -> Verdict | None:
-        verdicts = (verdict for step in (*self.turns, self.whole) for verdict in step.every_verdict())
-        return next((verdict for verdict in verdicts if verdict.check.row.id == record_id), None)
+        for step in self.steps():
+            for verdict in step.verdicts:
+                if verdict.check.row.id == record_id:
+                    return verdict
+        return None
 
     def index_of(self, record_id: str) -> int:
         """The turn that holds a record. The verdicts on the whole session follow the last."""
@@ -71,15 +82,21 @@ def conversation_of(entry: Entry, run: Run) -> Conversation:
             Verdict(check=check, config=run.config, record=record, target=step.target, reviews=reviews)
         )
     if not run.shelf:
-        conversation.turns.sort(key=lambda step: (step.number or 0, next(step.every_verdict()).check.row.time))
+        conversation.turns.sort(key=_number_then_time)
     _place_other_reviews(conversation, run)
     return conversation
+
+
+def _number_then_time(turn: Step) -> tuple[int, float]:
+    """A record of format 1 does not number its turn."""
+    return turn.number or 0, next(turn.every_verdict()).check.row.time
 
 
 def _records(entry: Entry, run: Run) -> dict[str, Record]:
     if run.store is None:
         return {}
-    wanted, restate = {check.row.id for check in entry.checks}, Matcher(run.store, run.config).as_calibrated
+    wanted = {check.row.id for check in entry.checks}
+    restate = Restater(run.config)
     stored = run.store.records(Query(sessions=(entry.session_id,)))
     return {record.id: restate(record) for record in stored if record.id in wanted}
 
@@ -89,7 +106,8 @@ def _with_text(entry: Entry, run: Run) -> Conversation:
     *parts, whole = all_targets(run.shelf.get(entry.key))
     turns: list[Step] = []
     for target in parts:
-        step = Step(number=target.turn_index + 1, target=target, ids=target.ids[1:3])
+        _, trace_id, span_id, _ = target.ids
+        step = Step(number=target.turn_index + 1, target=target, ids=(trace_id, span_id))
         if target.call:
             turns[-1].calls.append(step)
         else:
@@ -133,9 +151,14 @@ class _Steps:
 
 
 def _place_other_reviews(conversation: Conversation, run: Run) -> None:
-    steps = [step for turn in conversation.turns for step in (turn, *turn.calls)] + [conversation.whole]
-    placed = {review.id for step in steps for verdict in step.verdicts for review in verdict.reviews}
-    by_ids = {step.ids: step for step in reversed(steps)}
+    """An LLM judge's verdict that is shown beside none of ours goes to the first step with its ids."""
+    placed: set[str] = set()
+    by_ids: dict[tuple[str | None, str | None], Step] = {}
+    for step in conversation.steps():
+        by_ids.setdefault(step.ids, step)
+        for verdict in step.verdicts:
+            placed.update(review.id for review in verdict.reviews)
     for review in run.reviews_by_session.get(conversation.entry.session_id, ()):
-        if review.id not in placed and (step := by_ids.get((review.trace_id, review.span_id))):
-            step.reviews.append(review)
+        ids = (review.trace_id, review.span_id)
+        if review.id not in placed and ids in by_ids:
+            by_ids[ids].reviews.append(review)

@@ -1,4 +1,4 @@
-"""The file that labels are saved in. `calibrate` reads its `label` column, and no other of these.
+"""The file that labels are saved in. Of the columns that are written here, `calibrate` counts only `label`.
 
 Each change is made to what the file holds at that moment, under a lock, and replaces the file all at once. So neither a
 kill nor a second tab or process loses a label.
@@ -11,6 +11,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +20,7 @@ from decision_eval.base.errors import InputError
 from decision_eval.sources.sheets import NoHeadings, read_table
 
 DRAWN = "label"
-BROWSED = "given_while_browsing"  # no uniform draw, so it must stay out of the promise
+BROWSED = "given_while_browsing"  # the person chose the item, so it must stay out of the promise
 SKIPPED = "skipped"
 TIME = "given_at"
 _COLUMNS = ("id", "question", DRAWN, BROWSED, SKIPPED, TIME)
@@ -78,10 +79,10 @@ class LabelFile:
     def _csv_lines(self) -> list[Line]:
         lines = []
         for _, cells in read_table(self.path, lambda names: {"id", "question", DRAWN} <= set(names)):
-            filled = [heading for heading, text in cells if text]
-            if len(set(filled)) < len(filled):  # two columns of one name, one of which would be lost
+            filled = [(heading, text) for heading, text in cells if text]
+            if len(dict(filled)) < len(filled):  # two columns of one name, one of which would be lost
                 raise ValueError
-            lines.append(dict(cells) | {heading: text for heading, text in cells if text})
+            lines.append(dict(cells) | dict(filled))
         return lines
 
     @contextmanager
@@ -105,11 +106,11 @@ class LabelFile:
         if self._is_json:
             return "".join(json.dumps(line) + "\n" for line in lines)
         out = io.StringIO()
-        columns = dict.fromkeys((*(name for line in lines for name in line), *_COLUMNS))
+        columns = dict.fromkeys(chain(*lines, _COLUMNS))  # the file's own, then any of ours that it lacks
         writer = csv.DictWriter(out, columns, quoting=csv.QUOTE_ALL)
         writer.writeheader()
         writer.writerows(lines)
-        return "\ufeff" + out.getvalue()
+        return "\ufeff" + out.getvalue()  # without this mark, Excel does not read UTF-8
 
     def _replace(self, real: Path, text: str) -> None:
         draft = real.with_name(f".{real.name}.new")

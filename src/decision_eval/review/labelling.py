@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 
 from decision_eval.analysis.labels import Labelled, join, votes_in
 from decision_eval.analysis.rows import Row, target_key
@@ -38,7 +39,9 @@ class Labels:
 
     def drawn(self, row: Row) -> str:
         entry = self.entry(row)
-        return entry.label or entry.votes[-1] if entry else ""
+        if entry is None:
+            return ""
+        return entry.label or entry.votes[-1]  # the latest, where people disagree
 
     def is_from_elsewhere(self, row: Row) -> bool:
         """Labelled in a file or column that is only read."""
@@ -64,16 +67,18 @@ class Labelling:
         self.file = file
         self._run = run
         self._lock = threading.RLock()
-        self._latest: tuple[object, Labels] | None = None
+        self._latest: Labels | None = None
+        self._version: object = None  # of the files, when they were last read
         self._records: dict[str, Record] = {}  # by id: all that a label may be about
-        self._sought: set[str] = set()
+        self._sought: set[str] = set()  # the ids in the files that have been looked up
 
     def labels(self) -> Labels:
         with self._lock:
             version = self.file.version()
-            if self._latest is None or self._latest[0] != version:
-                self._latest = version, self._read()
-            return self._latest[1]
+            if self._latest is None or self._version != version:
+                self._latest = self._read()
+                self._version = version
+            return self._latest
 
     def give(self, row: Row, label: str, *, seen: str) -> None:
         """A label of the draw. `seen` is the one that the page showed, and an empty label takes it back."""
@@ -97,8 +102,9 @@ class Labelling:
 
     def _read(self) -> Labels:
         config = self._run.config
-        votes = [vote for path in self.file.paths() for vote in votes_in(path, config)]
-        self._fetch_records({name for vote in votes for name in (vote.id, vote.id.lower())} - self._sought)
+        votes = [*chain.from_iterable(votes_in(path, config) for path in self.file.paths())]
+        names = {vote.id for vote in votes} | {vote.id.lower() for vote in votes}
+        self._fetch_records(names - self._sought)
         by_question: dict[str, list[Labelled]] = {}
         by_target: dict[object, Labelled] = {}
         for entry in join(votes, self._records.values, config, only=()):
@@ -109,9 +115,10 @@ class Labelling:
         return Labels(by_question=by_question, by_target=by_target, lines=lines)
 
     def _fetch_records(self, names: set[str]) -> None:
-        """The whole store is searched only for labels on records that the run does not hold, and only once."""
-        store, known = self._run.store, self._run.by_record
+        """`names` are ids of records or sessions. The whole store is searched only for those that the run lacks."""
+        store = self._run.store
         assert store
+        known = self._run.by_record
         sessions = {known[name].session_id for name in names if name in known}
         if unknown := {name for name in names if name.lower() not in known}:
             named = (record for record in store.records(Query()) if {record.id, record.session_id} & unknown)
@@ -128,6 +135,7 @@ def _place(record: Record) -> object:
 
 
 def _line(lines: list[Line], record_id: str, row: Row) -> Line:
+    """The last line about a record, which is added if there is none."""
     own = [line for line in lines if id_of(line) == record_id]
     if not own:
         lines.append(new_line(record_id, row.setup.question))

@@ -1,16 +1,16 @@
-"""Which stored records are about a saved session, and what they say under today's calibration."""
+"""Which stored records are about a saved session."""
 
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
-from decision_eval.analysis.rows import Setup
 from decision_eval.judging import checks
 from decision_eval.questions.config import Config, Evaluator
 from decision_eval.questions.model import Question
 from decision_eval.records.current import current_records
 from decision_eval.records.record import Query, Record
-from decision_eval.records.verdict import Finding, cause_of, decide, thresholds_of
+from decision_eval.review.calibrated import Restater
 from decision_eval.state.targets import Target
 from decision_eval.store.protocol import Store
 from decision_eval.traces.model import Session
@@ -35,11 +35,10 @@ def all_targets(session: Session) -> list[Target]:
 class Matcher:
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
-        self._config = config
+        self._restate = Restater(config)
         self._by_target = lru_cache(maxsize=32)(self._read)  # many rows may share an id
-        self._question = cache(config.question)
-        self._unclaimed: set[str] = set()
-        self._seen: set[str] = set()
+        self._unclaimed: set[str] = set()  # record ids
+        self._seen: set[str] = set()  # session ids
 
     @property
     def strangers(self) -> int:
@@ -52,7 +51,7 @@ class Matcher:
             found.setdefault((record.target, record.agent_version), []).append(record)
         if session_id not in self._seen:
             self._seen.add(session_id)
-            self._unclaimed.update(record.id for own in found.values() for record in own)
+            self._unclaimed.update(record.id for record in chain.from_iterable(found.values()))
         return found
 
     def matches(self, targets: Iterable[Target]) -> list[Match]:
@@ -61,31 +60,19 @@ class Matcher:
             by_target = self._by_target(target.session.session_id)
             if not by_target:
                 break
-            for record in by_target.get(((*target.ids, target.content), target.turn.agent_version), ()):
-                # A record of format 1 has neither.
-                if record.variant in ("", target.variant) and record.evidence in ("", target.evidence):
+            ids_and_words = (*target.ids, target.content)
+            for record in by_target.get((ids_and_words, target.turn.agent_version), ()):
+                if _is_about(record, target):
                     self._unclaimed.discard(record.id)
-                    found.append(Match(self.as_calibrated(record), target))
+                    found.append(Match(self._restate(record), target))
         return found
 
-    def has_strangers(self, session_id: str) -> bool:
-        return any(record.id in self._unclaimed for own in self._by_target(session_id).values() for record in own)
-
-    def as_calibrated(self, record: Record) -> Record:
-        """A record that has been calibrated since it was judged gets the verdict that it would get now."""
-        question = self._question(record.question, record.level)
-        calibration = question.calibration_for(record.model) if question else None
-        if not question or not calibration or calibration.fingerprint != record.fingerprint:
-            return record
-        if record.in_code or record.p_pass is None or record.p_fail is None:
-            return record
-        at = thresholds_of(calibration)
-        outcome = decide(record.p_pass, record.p_fail, record.nothing_to_judge, record.weakened, at)
-        found = Finding(record.probabilities or {}, record.label or "", record.p_pass, record.p_fail, False)
-        verdict = {"outcome": outcome, "cause": cause_of(question, found, outcome, at), "advisory": False}
-        return record.model_copy(update=verdict | {"pass_at": at.pass_at, "fail_at": at.fail_at, "calibrated": True})
+    def strangers_of(self, session_id: str) -> list[Record]:
+        """The session id's records that no target has matched so far."""
+        records = chain.from_iterable(self._by_target(session_id).values())
+        return [record for record in records if record.id in self._unclaimed]
 
 
-def is_worded_as_now(setup: Setup, config: Config) -> bool:
-    question = config.question(setup.question, setup.level)
-    return question is not None and question.fingerprint(config.policy, setup.state_tokens) == setup.fingerprint
+def _is_about(record: Record, target: Target) -> bool:
+    """Given the same ids and words. A record of format 1 has neither digest."""
+    return record.variant in ("", target.variant) and record.evidence in ("", target.evidence)

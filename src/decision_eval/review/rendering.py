@@ -51,7 +51,9 @@ def question_name(title: str) -> str:
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
+    if count == 1:
+        return f"1 {one}"
+    return f"{count:,} {many or one + 's'}"
 
 
 def percent(share: float) -> str:

@@ -32,7 +32,9 @@ class _Anchors:
     def session(self, entry: Entry, check: Check | None = None) -> str | None:
         if entry.key not in self.shown:
             return None
-        return f"#{check.row.id}" if check and check.row.setup.outcome in TROUBLE else f"#session-{entry.key}"
+        if check and check.row.setup.outcome in TROUBLE:
+            return f"#{check.row.id}"
+        return f"#session-{entry.key}"
 
     def sessions(self, **filters: str | None) -> None:
         return None
@@ -54,7 +56,8 @@ def report_page(
     run: Run, *, baseline: Run | None, labelled: Mapping[str, Sequence[Labelled]], by: Sequence[str]
 ) -> str:
     questions = question_figures(run, labelled, by)
-    overview, anchors = overview_of(run), _Anchors()
+    overview = overview_of(run)
+    anchors = _Anchors()
     changes = changes_from(baseline, run) if baseline else None
     troubled = _troubled(run, overview)
     shown = _shown(run, troubled, overview, anchors)
@@ -81,13 +84,13 @@ def report_page(
 
 
 def _troubled(run: Run, overview: Overview) -> list[Entry]:
-    """Flags that decide nothing count only in a run where nothing decides."""
-    shown_by_any = TROUBLE if overview.trust.level == "shadow" else ("ERROR",)
-    return [
-        entry
-        for entry in run.entries
-        if entry.outcome in (*TROUBLE, UNJUDGED) or any(kind.outcome in shown_by_any for kind in entry.kinds)
-    ]
+    """Of the checks that decide nothing, errors count; their flags do only in a run where nothing decides."""
+    telling = TROUBLE if overview.trust.level == "shadow" else ("ERROR",)
+
+    def needs_a_look(entry: Entry) -> bool:
+        return entry.outcome in (*TROUBLE, UNJUDGED) or any(kind.outcome in telling for kind in entry.kinds)
+
+    return list(filter(needs_a_look, run.entries))
 
 
 def _shown(run: Run, troubled: Sequence[Entry], overview: Overview, anchors: _Anchors) -> dict[str, str]:
@@ -110,7 +113,8 @@ def _worth_showing(turns: Sequence[Step]) -> list[int]:
     if len(turns) <= _SHORT_SESSION:
         return list(range(len(turns)))
     troubled = [index for index, turn in enumerate(turns) if turn.has_trouble]
-    return sorted({0, *troubled, *(index - 1 for index in troubled if index)})
+    before_each = [index - 1 for index in troubled if index > 0]
+    return sorted({0, *troubled, *before_each})
 
 
 def _side_by_side(changes: Changes, anchors: _Anchors) -> list[tuple[SideBySide, list[TurnPair]]]:

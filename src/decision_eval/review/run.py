@@ -1,50 +1,27 @@
 """The sessions that the pages are about, with their verdicts."""
 
-import pickle
-import sqlite3
-import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
-from decision_eval.analysis.rows import Row
+from decision_eval.analysis.rows import Row, Setup
 from decision_eval.questions.config import Config
 from decision_eval.records.review import Review
-from decision_eval.review.entries import Check, Entry
+from decision_eval.review.entries import Entry
+from decision_eval.review.opinions import SecondOpinion, by_session
+from decision_eval.review.shelf import Shelf
 from decision_eval.store.protocol import Store
-from decision_eval.traces.model import Session
 
 
-class Shelf:
-    """Sessions by key, in a temporary database that is private to the process and spills to disk."""
+class Alike(NamedTuple):
+    """Rows that differ only in their target and score."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute("CREATE TABLE sessions (key TEXT PRIMARY KEY, data BLOB)")
-
-    def __del__(self) -> None:
-        self._db.close()
-
-    def put(self, key: str, session: Session) -> None:
-        with self._lock:
-            self._db.execute("INSERT INTO sessions VALUES (?, ?)", (key, pickle.dumps(session)))
-
-    def get(self, key: str) -> Session:
-        with self._lock:
-            [data] = self._db.execute("SELECT data FROM sessions WHERE key = ?", (key,)).fetchone()
-        session: Session = pickle.loads(data)
-        return session
-
-
-class SecondOpinion(NamedTuple):
-    """An LLM judge's verdict beside one of ours."""
-
-    entry: Entry
-    check: Check
-    review: Review
-    passed: bool | None  # None if its label is neutral, or not stated to pass or fail
+    setup: Setup
+    by_model: bool
+    rows: int
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,21 +36,29 @@ class Run:
     problems: Sequence[str] = ()  # input that could not be read
     limits: Sequence[str] = ()  # by which the user narrowed it
     strangers: int = 0  # records with the id of one of its sessions, but about other text
+    # Records of format 1 do not say what evidence they were made on. By id: a digest of what they are shown beside.
+    assumed: Mapping[str, str] = field(default_factory=dict)
     repeats: int = 0  # rows that were given twice
     whole: bool = True  # False while more sessions are being read
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
-        """By question; those that decide come first."""
-        by_title: dict[str, list[Row]] = {}
+        """By question, each newest first. Questions that decide come first."""
+        by_title: dict[str, list[Row]] = defaultdict(list)
         for entry in self.entries:
             for check in entry.checks:
-                by_title.setdefault(check.title, []).append(check.row)
+                by_title[check.title].append(check.row)
         for own in by_title.values():
-            if self.shelf:  # a record of format 1 may be about several rows
+            if self.assumed:  # one such record may be about several rows
                 own[:] = {row.id: row for row in own}.values()
-            own.sort(key=lambda row: row.made_at, reverse=True)
-        return dict(sorted(by_title.items(), key=lambda pair: (not pair[1][0].setup.enforced, pair[0])))
+            own.sort(key=attrgetter("made_at"), reverse=True)
+        titles = sorted(by_title, key=lambda title: (not by_title[title][0].setup.enforced, title))
+        return {title: by_title[title] for title in titles}
+
+    @cached_property
+    def alike(self) -> dict[str, list[Alike]]:
+        """By question: its rows, counted. Totals over a million rows then take one pass."""
+        return {title: _counted(rows) for title, rows in self.rows.items()}
 
     @cached_property
     def by_key(self) -> dict[str, Entry]:
@@ -81,14 +66,15 @@ class Run:
 
     @cached_property
     def by_record(self) -> dict[str, Entry]:
-        return {check.row.id: entry for entry in self.entries for check in entry.checks}
+        found = {}
+        for entry in self.entries:
+            for check in entry.checks:
+                found[check.row.id] = entry
+        return found
 
     @cached_property
     def reviews_by_session(self) -> dict[str, list[Review]]:
-        found: dict[str, list[Review]] = {}
-        for review in self.reviews:
-            found.setdefault(review.session_id, []).append(review)
-        return found
+        return by_session(self.reviews)
 
     @cached_property
     def opinions_by_record(self) -> dict[str, list[Review]]:
@@ -96,3 +82,14 @@ class Run:
         for opinion in self.opinions:
             found.setdefault(opinion.check.row.id, []).append(opinion.review)
         return found
+
+
+def _counted(rows: Sequence[Row]) -> list[Alike]:
+    """Rows share their setups, which are slow to hash, so these are told apart by identity."""
+    setups = {id(row.setup): row.setup for row in rows}
+    counts = Counter((id(row.setup), row.scored) for row in rows)
+    found = []
+    for (identity, scored), count in counts.items():
+        setup = setups[identity]
+        found.append(Alike(setup, by_model=scored and not setup.in_code, rows=count))
+    return found

@@ -37,28 +37,45 @@ class Filters(NamedTuple):
 class Search:
     def __init__(self, run: Run) -> None:
         self._entries = run.entries
-        self._kinds = {kind for entry in run.entries for kind in entry.kinds}
-        outcomes = {entry.outcome for entry in run.entries} | {kind.outcome for kind in self._kinds}
+        self._kinds: set[Kind] = set()
+        outcomes: set[str] = set()
+        tools: set[str] = set()
+        versions: set[str] = set()
+        for entry in run.entries:
+            self._kinds.update(entry.kinds)
+            outcomes.add(entry.outcome)
+            tools.update(entry.tools)
+            versions.update(entry.versions)
+        outcomes.update(kind.outcome for kind in self._kinds)
         self.choices = {
             "outcome": sorted(outcomes, key=WORST_FIRST.index),
             "question": list(run.rows),
             "label": sorted({kind.label for kind in self._kinds if kind.label}),
-            "tool": sorted({name for entry in run.entries for name in entry.tools}),
-            "version": sorted({name for entry in run.entries for name in entry.versions}),
+            "tool": sorted(tools),
+            "version": sorted(versions),
         }
 
     def find(self, filters: Filters) -> list[Entry]:
         found: Iterable[Entry] = self._entries
         if filters.failed:
             found = (entry for entry in found if entry.failed_tools)
-        if filters.tool:
-            found = (each for each in found if filters.tool in (each.failed_tools if filters.failed else each.tools))
+        if filters.tool and filters.failed:
+            found = (entry for entry in found if filters.tool in entry.failed_tools)
+        elif filters.tool:
+            found = (entry for entry in found if filters.tool in entry.tools)
         if filters.version:
             found = (entry for entry in found if filters.version in entry.versions)
         if words := folded(filters.text.strip()):
             found = (entry for entry in found if words in entry.text)
-        if not filters.is_about_checks:
-            return [entry for entry in found if filters.outcome in ("", entry.outcome)]
+        if filters.is_about_checks:
+            return self._by_their_checks(found, filters)
+        return [entry for entry in found if filters.outcome in ("", entry.outcome)]
+
+    def _by_their_checks(self, entries: Iterable[Entry], filters: Filters) -> list[Entry]:
+        """Those with a check that the filters admit, in the order of the worst such check."""
         ranks = {kind: WORST_FIRST.index(kind.outcome) for kind in self._kinds if filters.admits(kind)}
-        worst = {entry: min(own) for entry in found if (own := [ranks[k] for k in entry.kinds if k in ranks])}
+        worst: dict[Entry, int] = {}
+        for entry in entries:
+            if admitted := [ranks[kind] for kind in entry.kinds if kind in ranks]:
+                worst[entry] = min(admitted)
         return sorted(worst, key=worst.__getitem__)

@@ -3,39 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from decision_eval.judging.nearest import Passage, closest_evidence
-from decision_eval.judging.planning import Planner
-from decision_eval.judging.posing import Posed
+from decision_eval.judging.nearest import Passage, closest_evidence, failure_text
 from decision_eval.judging.reasons import reason_for
 from decision_eval.judging.why import text_of
-from decision_eval.questions.ask import Ask
 from decision_eval.questions.config import Config
 from decision_eval.questions.model import Question
 from decision_eval.records.reason import Reason
 from decision_eval.records.record import Record
 from decision_eval.records.result import held_back
 from decision_eval.records.review import Review
-from decision_eval.review.entries import TROUBLE, Check
-from decision_eval.review.matching import is_worded_as_now
-from decision_eval.state.build import StateFields
+from decision_eval.review.calibrated import is_worded_as_now
+from decision_eval.review.entries import Check
 from decision_eval.state.fields import read_field
 from decision_eval.state.passages import sentence_spans
 from decision_eval.state.targets import Target
 from decision_eval.traces.model import ToolCall
 
 _SAID = ("sentence", "claim", "answer", "citation")  # kinds of reason that are the agent's own words
-
-
-class Request(NamedTuple):
-    state: StateFields
-    asks: Sequence[Ask]
-
-
-class Sent(NamedTuple):
-    requests: list[Request]
-    doubt: str | None  # why these may not be what the model saw
 
 
 @dataclass(kw_only=True, eq=False)
@@ -50,11 +35,6 @@ class Verdict:
     def question(self) -> Question | None:
         setup = self.check.row.setup
         return self.config.question(setup.question, setup.level)
-
-    @property
-    def stands_out(self) -> bool:
-        setup = self.check.row.setup
-        return setup.outcome in TROUBLE and setup.decides
 
     @property
     def is_outdated(self) -> bool:
@@ -81,18 +61,25 @@ class Verdict:
     @property
     def has_evidence_to_show(self) -> bool:
         """Whether the agent's words were held against the evidence."""
-        return bool(self.reason and self.reason.kind in _SAID and self.question and "evidence" in self.question.fields)
+        if self.reason is None or self.question is None:
+            return False
+        return self.reason.kind in _SAID and "evidence" in self.question.fields
 
-    @property
+    @cached_property
     def closest(self) -> Passage | None:
-        return closest_evidence(self.target, self.reason.text) if self.target and self.reason else None
+        if self.has_evidence_to_show and self.target and self.reason:
+            return closest_evidence(self.target, self.reason.text)
+        return None
 
     @property
     def failed_calls(self) -> list[ToolCall]:
         """Those of a flagged turn, since a failure may explain an answer that shares no word with it."""
         if not (self.target and self.target.level == "TRACE" and self.check.row.flagged):
             return []
-        return [call for call in self.target.turn.tools if call.error is not None]
+        failed = [call for call in self.target.turn.tools if call.error is not None]
+        if self.closest and self.closest.turns_ago == 0:  # it is not shown twice
+            return [call for call in failed if failure_text(call) != self.closest.text]
+        return failed
 
     @property
     def unsupported_figures(self) -> list[str]:
@@ -105,30 +92,9 @@ class Verdict:
         given = self.record.probabilities if self.record else None
         return sorted((given or {}).items(), key=lambda pair: -pair[1])
 
-    def sent(self) -> Sent | None:
-        """States are not stored. Building one is a pure function, so it is built again with the record's budget."""
-        record, question = self.record, self.question
-        if not (record and record.answers and question and self.target):
-            return None
-        planner = Planner(self.target, self.config.policy)
-        posed = Posed(question, record.state_tokens, record.fingerprint)
-        answered = {ask_id for answer in record.answers.values() for ask_id in answer.probabilities}
-        stages = [planner.plan(posed, stage, posed.budget) for stage in question.stages(planner.tool_kind(question))]
-        planned = [each for stage in stages for each in stage if not answered.isdisjoint(each.query.asks)]
-        cut: dict[str, int] = {}
-        for each in planned:
-            for name, lost in each.state.cuts.items():
-                cut[name] = max(cut.get(name, 0), lost.characters)
-        doubt = None
-        if self.is_outdated:
-            doubt = "The question has changed since this verdict. This is what the model would be sent now."
-        elif cut != record.cut:
-            doubt = "The model saw other cuts than these: it asked for a shorter state, or the session has changed."
-        return Sent([Request(each.state.fields, list(each.query.asks.values())) for each in planned], doubt)
-
 
 def _points_into(record: Record, target: Target, question: Question, policy: str) -> bool:
-    """A record holds positions. They are wrong for a prompt or evidence that has changed under the same ids."""
+    """A record holds positions. They are wrong if the policy or the evidence has changed since."""
     if pointer := record.pointer:
         spans = sentence_spans(text_of(pointer.field, target, policy))
         return len(spans) == pointer.count and spans[pointer.number - 1][1] == pointer.end

@@ -16,8 +16,8 @@ class CalibrationFigures(NamedTuple):
 
 
 def calibration_figures(labelled: Mapping[str, Sequence[Labelled]]) -> list[CalibrationFigures]:
-    return [
-        CalibrationFigures(title, calibrate(own, items, Demand()), label_charts(items))
-        for title, own in labelled.items()
-        if (items := items_of(own))
-    ]
+    found = []
+    for title, own in labelled.items():
+        if items := items_of(own):
+            found.append(CalibrationFigures(title, calibrate(own, items, Demand()), label_charts(items)))
+    return found

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from decision_eval.analysis.comparison import Case, Comparison, Movement, compare
+from decision_eval.analysis.rows import Row
 from decision_eval.judging.in_code import FORBIDDEN
 from decision_eval.review.conversation import Conversation, Step, conversation_of
 from decision_eval.review.entries import Check, Entry
@@ -42,7 +43,6 @@ class Changes:
     better: list[Pair]
     pairs: dict[str, Pair]  # by the key of each session of the run
     forbidden: int  # calls of a forbidden tool, each of which blocks by itself
-    shared: int  # records that both runs lay claim to
 
     def side_by_side(self, before: Entry, after: Entry) -> SideBySide:
         return SideBySide(conversation_of(before, self.baseline), conversation_of(after, self.run))
@@ -50,22 +50,23 @@ class Changes:
 
 def changes_from(baseline: Run, run: Run) -> Changes:
     comparison = compare(baseline.rows, run.rows, run.config)
-    pairs = [
-        Pair(_entries(scenario.before, baseline), _entries(scenario.after, run))
-        for scenario in comparison.scenarios
-        if scenario.paired
-    ]
-    by_key = {entry.key: pair for pair in pairs for entry in pair.after}
+    by_key: dict[str, Pair] = {}
+    for scenario in comparison.scenarios:
+        if scenario.paired:
+            pair = Pair(before=_entries(scenario.before, baseline), after=_entries(scenario.after, run))
+            by_key.update((entry.key, pair) for entry in pair.after)
 
     def moved(movement: Movement, blamed: Run) -> Pair:
         pair = by_key[_entries(movement.scenario.after, run)[0].key]
-        checks = [
-            next(check for check in blamed.by_record[row.id].checks if check.row.id == row.id)
-            for _, row in movement.checks
-        ]
+        checks = [_check_of(row, blamed) for _, row in movement.checks]
         return pair._replace(checks=checks, signs=movement.signs)
 
     doubts = [*comparison.problems, *comparison.gaps, *_holes(run, "this run"), *_holes(baseline, "the baseline")]
+    if contested := _contested(baseline, run):
+        doubts.append(
+            f"verdicts of release 0.1.0 that could be about either run, since both use the same ids: {contested:,}; "
+            "`run` both again"
+        )
     if comparison.inconclusive:
         doubts.append("many scenarios got worse, but there are too few to rule out chance; add more to the suite")
     return Changes(
@@ -76,21 +77,29 @@ def changes_from(baseline: Run, run: Run) -> Changes:
         worse=[moved(movement, run) for movement in comparison.worse],
         better=[moved(movement, baseline) for movement in comparison.better],
         pairs=by_key,
-        forbidden=sum(row.setup.in_code and row.setup.label == FORBIDDEN for own in run.rows.values() for row in own),
-        shared=_shared(baseline, run),
+        forbidden=_forbidden_calls(run),
     )
 
 
 def _entries(cases: Sequence[Case], run: Run) -> list[Entry]:
-    found = dict.fromkeys(run.by_record[case.rows[0][1].id] for case in cases)
+    first_rows = (row for _, row in (case.rows[0] for case in cases))
+    found = dict.fromkeys(run.by_record[row.id] for row in first_rows)
     return sorted(found, key=lambda entry: entry.rank)
 
 
-def _shared(baseline: Run, run: Run) -> int:
-    """A row's record is about all of the row, but a turn of spans may have had another past under the same ids."""
-    if baseline.store is None:
-        return 0
-    return sum(row.id in baseline.by_record and not row.place.variant for own in run.rows.values() for row in own)
+def _check_of(row: Row, run: Run) -> Check:
+    return next(check for check in run.by_record[row.id].checks if check.row.id == row.id)
+
+
+def _forbidden_calls(run: Run) -> int:
+    every = chain.from_iterable(run.alike.values())
+    return sum(alike.rows for alike in every if alike.setup.in_code and alike.setup.label == FORBIDDEN)
+
+
+def _contested(baseline: Run, run: Run) -> int:
+    """Records that both runs show beside different evidence, so that one of them is wrong to."""
+    shared = run.assumed.keys() & baseline.assumed.keys()
+    return sum(run.assumed[record_id] != baseline.assumed[record_id] for record_id in shared)
 
 
 def _holes(run: Run, name: str) -> list[str]:

@@ -4,19 +4,21 @@ from collections import Counter
 from typing import NamedTuple
 
 from decision_eval.records.verdict import FLAGGED
-from decision_eval.review.run import Run, SecondOpinion
+from decision_eval.review.opinions import SecondOpinion
+from decision_eval.review.run import Run
 
 
 class Agreement(NamedTuple):
     title: str
     judge: str
-    seen: Counter[str]  # by our outcome: those that the judge passed or failed
-    failed: Counter[str]
+    seen: Counter[str]  # by our outcome: those that the LLM judge passed or failed
+    failed: Counter[str]  # likewise: those that it failed
     undecided: int
 
     @property
     def agreed(self) -> int:
-        return self.failed["FAIL"] + self.seen["PASS"] - self.failed["PASS"]
+        both_passed = self.seen["PASS"] - self.failed["PASS"]
+        return self.failed["FAIL"] + both_passed
 
 
 class Judges(NamedTuple):

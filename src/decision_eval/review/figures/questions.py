@@ -10,9 +10,10 @@ from decision_eval.analysis.labels import Labelled
 from decision_eval.analysis.rows import Row, Setup
 from decision_eval.questions.model import Question
 from decision_eval.records.verdict import FLAGGED, Thresholds, thresholds_of
+from decision_eval.review.calibrated import calibration_of
+from decision_eval.review.entries import label_of
 from decision_eval.review.figures import plots
 from decision_eval.review.figures.slices import Slice, flag_rate, slices_of
-from decision_eval.review.figures.trust import calibration_of
 from decision_eval.review.run import Run
 
 
@@ -34,7 +35,10 @@ class QuestionFigures(NamedTuple):
 def question_figures(
     run: Run, labelled: Mapping[str, Sequence[Labelled]], by: Sequence[str] = ()
 ) -> dict[str, QuestionFigures]:
-    return {title: _figures(title, run, labelled.get(title, ()), by) for title in run.rows}
+    sessions: Counter[str] = Counter()
+    for entry in run.entries:
+        sessions.update({kind.title for kind in entry.kinds})
+    return {title: _figures(title, run, labelled.get(title, ()), by=by, sessions=sessions[title]) for title in run.rows}
 
 
 def label_charts(items: Sequence[LabelledItem]) -> dict[str, str]:
@@ -44,12 +48,17 @@ def label_charts(items: Sequence[LabelledItem]) -> dict[str, str]:
     }
 
 
-def _figures(title: str, run: Run, labelled: Sequence[Labelled], by: Sequence[str]) -> QuestionFigures:
+def _figures(
+    title: str, run: Run, labelled: Sequence[Labelled], *, by: Sequence[str], sessions: int
+) -> QuestionFigures:
     rows = run.rows[title]
     scored = [row for row in rows if row.scored]
-    answered = [row for row in scored if row.by_model]
+    answered = [row for row in scored if not row.setup.in_code]
     setup = (answered or rows)[0].setup
     items = items_of([entry for entry in labelled if entry.is_current])
+    labels: Counter[tuple[str, str]] = Counter()
+    for alike in run.alike[title]:
+        labels[alike.setup.outcome, label_of(alike.setup)] += alike.rows
     charts = {"Outcomes over time": plots.over_time(rows)}
     if answered:
         charts["How sure the model was"] = plots.histogram(answered, Thresholds(setup.pass_at, setup.fail_at))
@@ -59,11 +68,9 @@ def _figures(title: str, run: Run, labelled: Sequence[Labelled], by: Sequence[st
         title=title,
         question=run.config.question(setup.question, setup.level),
         setup=setup,
-        models=sorted({row.setup.model for row in answered if row.setup.model}),
-        sessions=sum(any(kind.title == title for kind in entry.kinds) for entry in run.entries),
-        labels=Counter[tuple[str, str]](
-            (row.setup.outcome, row.setup.cause or row.setup.label or "") for row in rows
-        ).most_common(),
+        models=sorted({alike.setup.model for alike in run.alike[title] if alike.by_model and alike.setup.model}),
+        sessions=sessions,
+        labels=labels.most_common(),
         flagged=flag_rate(scored),
         corrected=_corrected(answered, items, run),
         labelled=len(items),
@@ -74,7 +81,7 @@ def _figures(title: str, run: Run, labelled: Sequence[Labelled], by: Sequence[st
 
 
 def _corrected(answered: Sequence[Row], items: Sequence[LabelledItem], run: Run) -> stats.Estimate | None:
-    """The judge's error is known for one model, wording and pair of thresholds, so those are applied here."""
+    """The share that is truly bad. The model's errors are known only for its labelled wording and thresholds."""
     if not answered:
         return None
     setup = answered[0].setup
@@ -82,13 +89,20 @@ def _corrected(answered: Sequence[Row], items: Sequence[LabelledItem], run: Run)
     at = thresholds_of(calibration) if calibration else Thresholds(setup.pass_at, setup.fail_at)
     if items:
         on_labels = rates(items, at)
-        judge, good, bad = (items[0].record.model, items[0].record.fingerprint), on_labels.good, on_labels.bad
+        judge = (items[0].record.model, items[0].record.fingerprint)
+        good, bad = on_labels.good, on_labels.bad
     elif calibration:
-        judge, good, bad = (calibration.model, calibration.fingerprint), calibration.good, calibration.bad
+        judge = (calibration.model, calibration.fingerprint)
+        good, bad = calibration.good, calibration.bad
     else:
         return None
     same = [row for row in answered if (row.setup.model, row.setup.fingerprint) == judge]
     if not same:
         return None
     seen = stats.effective_counts([row.outcome_at(at) in FLAGGED for row in same], [row.group for row in same])
-    return stats.corrected_rate(seen, good=(sum(good[1:]), sum(good)), bad=(sum(bad[1:]), sum(bad)))
+    return stats.corrected_rate(seen, good=_flagged_of_all(good), bad=_flagged_of_all(bad))
+
+
+def _flagged_of_all(counts: Sequence[int]) -> tuple[int, int]:
+    passed, uncertain, failed = counts
+    return uncertain + failed, passed + uncertain + failed

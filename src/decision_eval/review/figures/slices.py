@@ -1,6 +1,8 @@
 """A question's flags by agent, version or attribute, and whether a difference is more than noise."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from scipy.stats import fisher_exact
@@ -11,13 +13,19 @@ from decision_eval.base.errors import InputError
 
 _MOST_SLICES = 12
 _FALSE_ALARM_RATE = 0.05  # for a whole table
+Difference = Literal["more", "less"]
+
+
+class _Counts(NamedTuple):
+    flagged: float
+    total: float
 
 
 class Slice(NamedTuple):
     name: str
     judged: int
     flagged: stats.Estimate | None
-    differs: Literal["more", "less"] | None  # than all the others, beyond chance
+    differs: Difference | None  # than all the others, beyond chance
 
 
 def flag_rate(rows: Sequence[Row]) -> stats.Estimate | None:
@@ -26,19 +34,22 @@ def flag_rate(rows: Sequence[Row]) -> stats.Estimate | None:
 
 def slices_of(rows: Sequence[Row], by: Sequence[str]) -> dict[str, list[Slice]]:
     """By each of `by`, or else by whatever takes more than one value."""
-    setups = {id(row.setup): row.setup for row in rows}
-    values = {key: _values(setup) for key, setup in setups.items()}
-    known = dict.fromkeys(name for own in values.values() for name in own)
+    if not rows:
+        return {}
+    by_setup: dict[int, list[Row]] = defaultdict(list)  # rows share their setups, which are slow to hash
+    for row in rows:
+        by_setup[id(row.setup)].append(row)
+    described = [(_values(own[0].setup), own) for own in by_setup.values()]
+    known = dict.fromkeys(chain.from_iterable(values for values, _ in described))
     found = {}
     for name in by or known:
-        if rows and name not in known:
-            raise InputError(
-                f"--by {name}: use agent, version, or an attribute listed in keep_attributes when `run` ran"
-            )
-        if rows and (by or len({own.get(name) for own in values.values()}) > 1):
-            groups: dict[str, list[Row]] = {}
-            for row in rows:
-                groups.setdefault(values[id(row.setup)].get(name) or "(none)", []).append(row)
+        if name not in known:
+            cure = "use agent, version, or an attribute listed in keep_attributes when `run` ran"
+            raise InputError(f"--by {name}: {cure}")
+        groups: dict[str, list[Row]] = defaultdict(list)
+        for values, own in described:
+            groups[values.get(name) or "(none)"] += own
+        if by or len(groups) > 1:
             found[name] = _compared(_largest(groups))
     return found
 
@@ -51,23 +62,28 @@ def _largest(groups: dict[str, list[Row]]) -> dict[str, list[Row]]:
     names = sorted(groups, key=lambda name: -len(groups[name]))
     shown = {name: groups[name] for name in sorted(names[:_MOST_SLICES])}
     if rest := names[_MOST_SLICES:]:
-        shown[f"({len(rest)} others)"] = [row for name in rest for row in groups[name]]
+        shown[f"({len(rest)} others)"] = list(chain.from_iterable(groups[name] for name in rest))
     return shown
 
 
 def _compared(groups: dict[str, list[Row]]) -> list[Slice]:
-    """Fisher's test of each slice against the rest, on as many independent checks as their sessions are worth."""
+    """Each slice against the rest, on as many independent checks as their sessions are worth."""
     flags = {name: ([row.flagged for row in own], [row.group for row in own]) for name, own in groups.items()}
-    counts = {name: stats.effective_counts(*own) for name, own in flags.items()}
-    tests = len(groups) if len(groups) > 2 else 1
+    counts = {name: _Counts(*stats.effective_counts(*own)) for name, own in flags.items()}
+    all_flagged = sum(each.flagged for each in counts.values())
+    all_total = sum(each.total for each in counts.values())
+    tests = len(groups) if len(groups) > 2 else 1  # of two slices, each is the other's rest
     found = []
-    for name, own in groups.items():
-        flagged, total = counts[name]
-        rest_flagged = sum(each[0] for each in counts.values()) - flagged
-        rest_total = sum(each[1] for each in counts.values()) - total
-        table = [[round(flagged), round(total - flagged)], [round(rest_flagged), round(rest_total - rest_flagged)]]
-        differs: Literal["more", "less"] | None = None
-        if len(groups) > 1 and fisher_exact(table).pvalue * tests <= _FALSE_ALARM_RATE:
-            differs = "more" if flagged / total > rest_flagged / rest_total else "less"
-        found.append(Slice(name, len(own), stats.rate(*flags[name]), differs))
+    for name, own in counts.items():
+        rest = _Counts(all_flagged - own.flagged, all_total - own.total)
+        differs = _difference(own, rest, _FALSE_ALARM_RATE / tests) if len(groups) > 1 else None
+        found.append(Slice(name, judged=len(groups[name]), flagged=stats.rate(*flags[name]), differs=differs))
     return found
+
+
+def _difference(own: _Counts, rest: _Counts, false_alarm_rate: float) -> Difference | None:
+    """By Fisher's test."""
+    table = [[round(each.flagged), round(each.total - each.flagged)] for each in (own, rest)]
+    if fisher_exact(table).pvalue > false_alarm_rate:
+        return None
+    return "more" if own.flagged / own.total > rest.flagged / rest.total else "less"

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from decision_eval.analysis.rows import Setup
 from decision_eval.questions.calibration import Calibration
-from decision_eval.questions.config import Config
-from decision_eval.review.matching import is_worded_as_now
+from decision_eval.review.calibrated import calibration_of, is_worded_as_now
 from decision_eval.review.run import Run
 
 
@@ -26,8 +26,11 @@ class Standing(NamedTuple):
     calibrated_elsewhere: bool  # its records were calibrated, but by a configuration that is not this one
 
 
+Level = Literal["calibrated", "partly", "uncalibrated", "code", "shadow"]
+
+
 class Trust(NamedTuple):
-    level: Literal["calibrated", "partly", "uncalibrated", "code", "shadow"]
+    level: Level
     questions: list[Standing]
     deciding: Counter[str]  # the outcomes of the checks that decide
     advisory: int  # UNCERTAINs that decide nothing
@@ -37,15 +40,14 @@ class Trust(NamedTuple):
 
 
 def trust_in(run: Run) -> Trust:
-    standings, deciding, advisory = [], Counter[str](), 0
-    for title, rows in run.rows.items():
-        kinds = Counter((row.setup, row.by_model) for row in rows)
-        standings.append(_standing(title, rows[0].setup, kinds, run.config))
-        for (setup, _), count in kinds.items():
-            if setup.decides:
-                deciding[setup.outcome] += count
-            elif setup.enforced:
-                advisory += count
+    deciding: Counter[str] = Counter()
+    advisory = 0
+    for alike in chain.from_iterable(run.alike.values()):
+        if alike.setup.decides:
+            deciding[alike.setup.outcome] += alike.rows
+        elif alike.setup.enforced:
+            advisory += alike.rows
+    standings = [_standing(title, run) for title in run.rows]
     return Trust(
         level=_level(standings, run),
         questions=standings,
@@ -57,48 +59,43 @@ def trust_in(run: Run) -> Trust:
     )
 
 
-def _level(
-    standings: Sequence[Standing], run: Run
-) -> Literal["calibrated", "partly", "uncalibrated", "code", "shadow"]:
-    """A question about whole sessions that decides only when it fails is not drawn for labels, and counts last."""
+def _level(standings: Sequence[Standing], run: Run) -> Level:
     enforced = [each for each in standings if each.enforced]
-    asked = [each for each in enforced if each.by_model]
-    main = [each for each in asked if not (each.only_fails and run.rows[each.title][0].setup.level == "SESSION")]
     if not enforced:
         return "shadow"
-    if not asked and any(row.scored for each in enforced for row in run.rows[each.title]):
-        return "code"
-    if asked and not any(each.uncovered for each in main or asked):
+    asked = [each for each in enforced if each.by_model]
+    if not asked:
+        rows = chain.from_iterable(run.rows[each.title] for each in enforced)
+        return "code" if any(row.scored for row in rows) else "uncalibrated"
+    # Labels are not drawn for a question about whole sessions that only fails, so it counts only if it is alone.
+    drawn = [each for each in asked if not (each.only_fails and run.rows[each.title][0].setup.level == "SESSION")]
+    if not any(each.uncovered for each in drawn or asked):
         return "calibrated"
     return "partly" if any(each.calibration for each in asked) else "uncalibrated"
 
 
-def calibration_of(setup: Setup, config: Config) -> Calibration | None:
-    question = config.question(setup.question, setup.level)
-    calibration = question.calibration_for(setup.model) if question else None
-    if calibration and calibration.fingerprint == setup.fingerprint and is_worded_as_now(setup, config):
-        return calibration
-    return None
-
-
-def _standing(title: str, latest: Setup, kinds: Counter[tuple[Setup, bool]], config: Config) -> Standing:
-    """`kinds` counts the rows by their setup, and by whether a model answered."""
+def _standing(title: str, run: Run) -> Standing:
+    config = run.config
+    latest = run.rows[title][0].setup
+    every = run.alike[title]
     outcomes: Counter[str] = Counter()
-    for (setup, _), count in kinds.items():
-        outcomes[setup.outcome] += count
-    question = config.question(latest.question, latest.level)
-    answered = Counter({setup: count for (setup, by_model), count in kinds.items() if by_model})
+    answered: Counter[Setup] = Counter()
+    for alike in every:
+        outcomes[alike.setup.outcome] += alike.rows
+        if alike.by_model:
+            answered[alike.setup] += alike.rows
     calibrations = {setup: calibration_of(setup, config) for setup, _ in answered.most_common()}
     calibration = next(filter(None, calibrations.values()), None)
+    question = config.question(latest.question, latest.level)
     return Standing(
         title=title,
         counts=outcomes,
-        enforced=any(setup.enforced for setup, _ in kinds),
+        enforced=any(alike.setup.enforced for alike in every),
         only_fails=question is not None and question.mode == "enforce_fail" and not (calibration or latest.named),
         by_model=answered.total(),
         calibration=calibration,
         uncovered=sum(count for setup, count in answered.items() if not calibrations[setup]),
         outdated=sum(count for setup, count in answered.items() if not is_worded_as_now(setup, config)),
-        cut=sum(count for (setup, _), count in kinds.items() if setup.truncated),
+        cut=sum(alike.rows for alike in every if alike.setup.truncated),
         calibrated_elsewhere=not calibration and any(setup.calibrated for setup in answered),
     )

@@ -7,14 +7,17 @@ from flask import Blueprint, abort, request
 from decision_eval.base.errors import InputError
 from decision_eval.review.conversation import conversation_of
 from decision_eval.review.entries import Entry
+from decision_eval.review.figures.changes import Changes
 from decision_eval.review.labelling import Labels
 from decision_eval.review.run import Run
 from decision_eval.review.search import Filters
+from decision_eval.review.sent import sent_for
+from decision_eval.review.verdicts import Verdict
 from decision_eval.review.web.pages import NotReady, Page, loading, page, ready
 
 routes = Blueprint("browse", __name__)
 _LISTED = 50  # on a page
-_TURNS = 20
+_TURNS = 20  # likewise
 
 
 @routes.get("/")
@@ -47,14 +50,12 @@ def session(key: str) -> str:
 
 @routes.get("/sessions/<key>/state/<record_id>")
 def state(key: str, record_id: str) -> str:
-    runs = [ready(loading().shown).run]
-    if changes := loading().changes:
-        runs.append(changes.baseline)
-    for run in runs:
-        if key in run.by_key and (verdict := conversation_of(run.by_key[key], run).verdict(record_id)):
-            entry = run.by_key[key] if run is runs[0] else None
-            return page("state.html", entry=entry, verdict=verdict, sent=verdict.sent())
-    return abort(404)
+    run = ready(loading().shown).run
+    if verdict := _verdict_in(run, key, record_id):
+        return page("state.html", entry=run.by_key[key], verdict=verdict, sent=sent_for(verdict))
+    changes = loading().changes or abort(404)
+    verdict = _verdict_in(changes.baseline, key, record_id) or abort(404)
+    return page("state.html", entry=None, verdict=verdict, sent=sent_for(verdict))
 
 
 @routes.get("/questions/<title>")
@@ -70,9 +71,7 @@ def judges() -> str:
 
 @routes.get("/baseline")
 def baseline() -> str:
-    if not loading().request.baseline:
-        abort(404)
-    changes = ready(loading().changes)
+    changes = _changes()
     return page(
         "baseline.html",
         changes=changes,
@@ -83,17 +82,27 @@ def baseline() -> str:
 
 @routes.get("/baseline/<before>/<after>")
 def pair(before: str, after: str) -> str:
-    if not loading().request.baseline:
-        abort(404)
-    changes = ready(loading().changes)
+    changes = _changes()
     both = changes.side_by_side(entry_in(changes.baseline, before), entry_in(changes.run, after))
     return page("pair.html", both=both, turns=Page(both.turns, _TURNS), pair=changes.pairs.get(after) or abort(404))
+
+
+def _changes() -> Changes:
+    if not loading().request.baseline:
+        abort(404)
+    return ready(loading().changes)
 
 
 def entry_in(run: Run, key: str) -> Entry:
     if key not in run.by_key and not run.whole:
         raise NotReady
     return run.by_key.get(key) or abort(404)
+
+
+def _verdict_in(run: Run, key: str, record_id: str) -> Verdict | None:
+    if key not in run.by_key:
+        return None
+    return conversation_of(run.by_key[key], run).verdict(record_id)
 
 
 def _labels() -> Labels | None:

@@ -20,18 +20,23 @@ _PATIENCE = 0.05  # seconds that a page waits for the calibration
 @routes.get("")
 def next_item() -> Response:
     """With `more`, the draw goes on although the promise has its labels."""
-    queue, labels = ready(loading().queue), ready(loading().labelling).labels()
-    kind, more = request.args.get("kind"), request.args.get("more")
+    queue = ready(loading().queue)
+    labels = ready(loading().labelling).labels()
+    kind = request.args.get("kind")
+    more = request.args.get("more")
     found = queue.first_open(kind, labels) if kind and more else queue.next_needed(labels, preferring=kind)
     return redirect(_address(found, more=more) if found else url_for(".calibration"), 303)
 
 
 @routes.get("/<kind>/<int:number>")
 def item(kind: str, number: int) -> str:
-    queue, labelling = ready(loading().queue), ready(loading().labelling)
-    run, labels, drawn = ready(loading().shown).run, labelling.labels(), _item(kind, number)
+    queue = ready(loading().queue)
+    labelling = ready(loading().labelling)
+    run = ready(loading().shown).run
+    labels = labelling.labels()
+    drawn = _item(kind, number)
     conversation = conversation_of(run.by_record[drawn.rows[0].id], run)
-    verdicts = [verdict for row in drawn.rows if (verdict := conversation.verdict(row.id))]
+    verdicts = [conversation.verdict(row.id) for row in drawn.rows]
     unlabelled = [index for index, row in enumerate(drawn.rows) if not labels.entry(row)]
     return page(
         "label.html",
@@ -52,7 +57,8 @@ def item(kind: str, number: int) -> str:
 
 @routes.post("/<kind>/<int:number>")
 def give(kind: str, number: int) -> Response:
-    drawn, label = _item(kind, number), request.form["label"]
+    drawn = _item(kind, number)
+    label = request.form["label"]
     row = _row(drawn, request.form["record"])
     _check_label(row, label)
     return _saved(drawn, row, label)
@@ -68,7 +74,7 @@ def skip(kind: str, number: int) -> Response:
 def undo() -> Response:
     record_id = request.form["record"]
     drawn = ready(loading().queue).item_of(record_id) or abort(404)
-    if request.form["seen"]:
+    if request.form["seen"]:  # a label is taken back; otherwise a skip is
         return _saved(drawn, _row(drawn, record_id), "")
     ready(loading().labelling).skip(drawn.rows, skipped=False)
     return redirect(_address(drawn, more=request.args.get("more")), 303)
@@ -76,7 +82,8 @@ def undo() -> Response:
 
 @routes.post("/browsing/<key>/<record_id>")
 def give_while_browsing(key: str, record_id: str) -> Response:
-    entry, label = entry_in(ready(loading().shown).run, key), request.form["label"]
+    entry = entry_in(ready(loading().shown).run, key)
+    label = request.form["label"]
     check = next((check for check in entry.checks if check.row.id == record_id), None) or abort(404)
     if label:
         _check_label(check.row, label)
@@ -86,13 +93,17 @@ def give_while_browsing(key: str, record_id: str) -> Response:
 
 @routes.get("/calibration")
 def calibration() -> str:
-    queue, labelling = ready(loading().queue), ready(loading().labelling)
+    queue = ready(loading().queue)
+    labelling = ready(loading().labelling)
     labels = labelling.labels()
-    needs, undone = queue.needs(labels), queue.last_given(labels)  # before the calibration takes the processor
+    # These come first, since the calibration then takes the processor.
+    needs = queue.needs(labels)
+    undone = queue.last_given(labels)
     figures = loading().calibration(labels)
     wait([figures], _PATIENCE)
-    files = [*labelling.file.read_only, labelling.file.path] if labels.lines else labelling.file.paths()
-    given = [word for path in files for word in ("--labels", str(path))]
+    command = ["decision-eval", "calibrate"]
+    for path in labelling.file.paths():
+        command += ["--labels", str(path)]
     return page(
         "calibration.html",
         figures=figures.result() if figures.done() else None,
@@ -100,7 +111,7 @@ def calibration() -> str:
         given=labels,
         needs=needs,
         undone=undone,
-        command=shlex.join(["decision-eval", "calibrate", *given, *loading().request.flags, "--write"]),
+        command=shlex.join([*command, *loading().request.flags, "--write"]),
     )
 
 

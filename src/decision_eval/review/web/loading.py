@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +21,11 @@ from decision_eval.review.figures.questions import QuestionFigures, question_fig
 from decision_eval.review.label_file import LabelFile
 from decision_eval.review.labelling import Labelling, Labels
 from decision_eval.review.queue import Queue
-from decision_eval.review.reading import Reader, Scope, read_baseline
+from decision_eval.review.reading import Reader
+from decision_eval.review.recorded import read_baseline
 from decision_eval.review.rendering import compile_templates
 from decision_eval.review.run import Run
+from decision_eval.review.scope import Scope
 from decision_eval.review.search import Search
 
 _NEVER = 2**30
@@ -65,18 +68,18 @@ class Loading:
         self.tell: Callable[[str], None] = lambda message: None
         self._file = LabelFile(request.labels)
         self._worker = ThreadPoolExecutor(1)
-        self._calibration: tuple[Labels, Future[list[CalibrationFigures]]] | None = None
+        self._calibration_of = lru_cache(maxsize=1)(self._begin_calibration)
 
     def start(self) -> None:
         threading.Thread(target=self._load_beside_pages, daemon=True).start()
 
     def _load_beside_pages(self) -> None:
         """A full collection of garbage would walk every row, and hold up a page for as long."""
-        usual = gc.get_threshold()
-        gc.set_threshold(usual[0], usual[1], _NEVER)
+        young, middle, full = gc.get_threshold()
+        gc.set_threshold(young, middle, _NEVER)
         self.load()
         gc.freeze()
-        gc.set_threshold(*usual)
+        gc.set_threshold(young, middle, full)
 
     def load(self) -> None:
         try:
@@ -88,9 +91,11 @@ class Loading:
             self.done.set()
 
     def calibration(self, labels: Labels) -> Future[list[CalibrationFigures]]:
-        if self._calibration is None or self._calibration[0] is not labels:
-            self._calibration = labels, self._worker.submit(calibration_figures, labels.by_question)
-        return self._calibration[1]
+        """Begun once for each state of the labels."""
+        return self._calibration_of(labels)
+
+    def _begin_calibration(self, labels: Labels) -> Future[list[CalibrationFigures]]:
+        return self._worker.submit(calibration_figures, labels.by_question)
 
     def _load(self) -> None:
         request = self.request
@@ -112,7 +117,7 @@ class Loading:
         due = _FIRST_SHOWN
         for done, total in reader.steps():
             self.progress = (done, total)
-            if done >= due and 2 * done < total:
+            if done >= due and done < total / 2:  # past halfway, the whole run is soon there
                 self._show(reader.so_far())
                 due *= _GROWTH
         run = reader.finished()

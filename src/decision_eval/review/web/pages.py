@@ -10,7 +10,7 @@ from flask import current_app, request, url_for
 
 from decision_eval.review.entries import Check, Entry
 from decision_eval.review.rendering import render
-from decision_eval.review.web.loading import Loading
+from decision_eval.review.web.loading import Loading, Shown
 
 T = TypeVar("T")
 
@@ -94,5 +94,5 @@ def page(template: str, **values: object) -> str:
     if request.args.get("whole"):
         values["longest"] = None
     shown = values.setdefault("shown", loading().shown)
-    values.setdefault("run", getattr(shown, "run", None))
+    values["run"] = shown.run if isinstance(shown, Shown) else None
     return render(f"web/{template}", links=Addresses(), url_for=url_for, here=here, loading=loading(), **values)
