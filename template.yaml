@@ -100,11 +100,11 @@ Parameters:
   JudgeFunctionArns:
     Type: String
     Default: ""
-    Description: Comma-separated. The functions or aliases behind any code-based judges in the cascade.
+    Description: Comma-separated. The functions or aliases behind any code-based evaluators that the cascade calls.
   JudgeKmsKeyArns:
     Type: String
     Default: ""
-    Description: Comma-separated. The customer-managed keys of any encrypted judges in the cascade.
+    Description: Comma-separated. The customer-managed keys of any encrypted LLM judges in the cascade.
   BatchBucket:
     Type: String
     Default: ""
@@ -496,7 +496,7 @@ Resources:
     Condition: HasCascade
     Properties:
       DelaySeconds: 60  # lets the other turns of the session be judged first
-      VisibilityTimeout: 1800  # longer than the worker's timeout, and than its claim on a review
+      VisibilityTimeout: 1800  # longer than the worker's timeout, and than its claim on a target
       MessageRetentionPeriod: 345600
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5}
@@ -530,7 +530,7 @@ Resources:
             Queue: !GetAtt Queue.Arn
             BatchSize: 5
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: 2}  # with cascade.per_minute, keeps within the judges' quotas
+            ScalingConfig: {MaximumConcurrency: 2}  # with cascade.per_minute, keeps within the LLM judges' quotas
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -569,7 +569,7 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:bedrock-agentcore:::evaluator/*
                   - !Sub arn:${AWS::Partition}:bedrock-agentcore:${AWS::Region}:${AWS::AccountId}:evaluator/*
-              # A custom judge runs with its caller's rights. An inference profile may send a call to another Region.
+              # A custom LLM judge runs with its caller's rights. An inference profile may send a call to another Region.
               - Effect: Allow
                 Action: [bedrock:InvokeModel, bedrock:InvokeModelWithResponseStream, bedrock:Converse, bedrock:ConverseStream]
                 Resource:
@@ -732,7 +732,7 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "UNCERTAIN by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"Uncertain\"', 'Sum', 300)", "label": "${!PROP('Dim.question')}"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "FAIL by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"Fail\"', 'Sum', 300)", "label": "${!PROP('Dim.question')}"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Mean value by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"Value\"', 'Average', 300)", "label": "${!PROP('Dim.question')}"}]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Truncated by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"Truncated\"', 'Sum', 300)", "label": "${!PROP('Dim.question')}"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Text cut, by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"Truncated\"', 'Sum', 300)", "label": "${!PROP('Dim.question')}"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Could not judge, by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"Error\"', 'Sum', 300)", "label": "${!PROP('Dim.question')}"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Not applicable, by question", "region": "${AWS::Region}", "metrics": [[{"expression": "SEARCH('{DecisionEval,question,service} service=\"${AWS::StackName}\" MetricName=\"NotApplicable\"', 'Sum', 300)", "label": "${!PROP('Dim.question')}"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Evaluations and faults", "region": "${AWS::Region}", "stat": "Sum", "metrics": [["DecisionEval", "Evaluations", "service", "${AWS::StackName}"], ["DecisionEval", "EvaluationErrors", "service", "${AWS::StackName}"], ["DecisionEval", "StoreFailures", "service", "${AWS::StackName}"], ["DecisionEval", "QueueFailures", "service", "${AWS::StackName}"]]}},

@@ -181,9 +181,9 @@ def test_escalate_prices_first_keeps_to_the_cap_and_goes_on_later(server, cloud,
     cli("run", write("a.json", conversation()))
     priced = cli("escalate", "a.json", "--dry-run", "--json").json
     assert (priced["evaluations"], 0.01 < priced["estimated_dollars"] < 0.1, cloud.evaluations) == (3, True, [])
-    assert "2 reviewed, 1 held by the daily cap" in cli("escalate", "a.json").out
+    assert "2 judged, 1 held by the daily cap" in cli("escalate", "a.json").out
     configure(daily_cap=9, session_after=99)
-    assert "Done: 1 reviewed" in cli("escalate", "a.json").out
+    assert "Done: 1 judged" in cli("escalate", "a.json").out
     assert len(cloud.evaluations) == len(set(cloud.evaluations)) == 3
 
 
@@ -385,7 +385,7 @@ def test_every_dimension_is_kept_though_a_call_returns_ten_results(server, cloud
     cloud.result = result
     cli("run", write("a.json", conversation(7)))
     ran = cli("escalate", "a.json")
-    assert (ran.status, "6 reviewed, 1 reviewed in part" in ran.out.replace("Done: ", "")) == (2, True)
+    assert (ran.status, "6 judged, 1 judged in part" in ran.out.replace("Done: ", "")) == (2, True)
     assert {tuple(d["name"] for d in review["dimensions"]) for review in reviews()} == {names}
     assert ({review["input_tokens"] for review in reviews()}, agreement()) == ({45_000}, ("1 of 6", "1 of 6", 1))
     assert "brevity: on brevity" in Path("report.html").read_text()

@@ -351,6 +351,14 @@ def test_an_llm_judges_verdict_that_could_be_about_either_run_is_shown_on_neithe
     assert [App(path).loading.shown.run.reviews for path in (right, wrong)] == [[], []]
 
 
+def test_a_flag_is_escalated_though_another_run_with_its_ids_passed_later(two_pasts, cloud):
+    right, wrong = two_pasts
+    Path("decision-eval.toml").write_text("[cascade]\naudit_share = 0")
+    for path in (wrong, right):
+        cli("run", path, "-q", "groundedness")
+    assert [cli("escalate", path, "--dry-run", "--json").json["evaluations"] for path in (right, wrong)] == [0, 1]
+
+
 def test_verdicts_of_the_first_release_that_fit_both_runs_cannot_clear_one(two_pasts):
     right, wrong = two_pasts
     cli("run", right, "-q", "groundedness", "--store", "new.db")

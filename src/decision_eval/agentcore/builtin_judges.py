@@ -1,4 +1,4 @@
-"""AgentCore's built-in judges: the level that each works at, and what its labels mean."""
+"""AgentCore's built-in LLM judges: the level that each works at, and what its labels mean."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ BUILTIN = {
     ),
 }
 
-# Judges whose values are known to run from 0 to 1, and the value that is best. It settles a label that is not listed.
+# For judges whose values run from 0 to 1: which end is best. The value decides where a label is not listed above.
 BEST_VALUE = dict.fromkeys(BUILTIN, 1.0) | {
     "Builtin.Refusal": 0.0,
     "ThirdParty.DeepEval.Bias": 0.0,

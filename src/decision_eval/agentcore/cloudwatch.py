@@ -5,11 +5,12 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import chain, pairwise
+from typing import Any
 
 from botocore.exceptions import ClientError
 
+from decision_eval.agentcore.windows import Window
 from decision_eval.base import aws
 from decision_eval.base.deadline import Deadline
 from decision_eval.base.errors import InputError, ServiceError
@@ -17,16 +18,10 @@ from decision_eval.traces.spans import RawSpan, span_id_of, trace_id_of
 from decision_eval.traces.values import decoded
 
 SPANS_GROUP = "aws/spans"  # split telemetry keeps spans here, and their content in the agent's own group
-_ROWS, _MOST_ROWS = 10_000, 100_000
+_ROWS = 10_000
+_MOST_ROWS = 100_000  # asked for only where a window is too short to split
 _QUERY_SECONDS = 900
 _SAFE_ID = re.compile(r"[\w.:@/+=#, -]{1,256}")
-
-
-class Window(NamedTuple):
-    """Seconds since the epoch."""
-
-    start: float
-    end: float
 
 
 def one_of(field: str, values: Sequence[str]) -> str:
@@ -53,12 +48,16 @@ class Logs:
     def search(self, window: Window, condition: str, *, sample: int | None = None) -> Iterator[list[RawSpan]]:
         """Batches of spans and log records: all of them, or a `sample` from each group. Some may come twice."""
         query = f"fields @message | filter {condition}"
-        start, end = max(0, math.floor(window.start)), math.ceil(min(window.end, time.time() + 60))
-        for group in self._groups if start <= end else ():
+        start = max(0, math.floor(window.start))
+        end = math.ceil(min(window.end, time.time() + 60))
+        if start > end:
+            return
+        for group in self._groups:
             with aws.translated(ServiceError, f"log group {group}"):
                 try:
                     if sample:
-                        yield _spans(self._rows(group, query, start, end, sample)[0])
+                        rows, _ = self._rows(group, query, start, end, limit=sample)
+                        yield _spans(rows)
                     else:
                         yield from self._all(group, query, start, end)
                 except ClientError as error:
@@ -70,7 +69,7 @@ class Logs:
     def _all(self, group: str, query: str, start: int, end: int) -> Iterator[list[RawSpan]]:
         """A query returns a limited number of rows, so a window that fills it is asked again in parts."""
         limit = _ROWS if end - start > 1 else _MOST_ROWS
-        rows, matched = self._rows(group, query, start, end, limit)
+        rows, matched = self._rows(group, query, start, end, limit=limit)
         if len(rows) < limit:
             yield _spans(rows)
             return
@@ -83,7 +82,7 @@ class Logs:
         for part_start, part_end in pairwise(edges):
             yield from self._all(group, query, part_start, part_end)
 
-    def _rows(self, group: str, query: str, start: int, end: int, limit: int) -> tuple[list[Any], float]:
+    def _rows(self, group: str, query: str, start: int, end: int, *, limit: int) -> tuple[list[Any], float]:
         """The rows, and how many events matched in all."""
         logs = aws.client("logs")
         self._deadline.restart(_QUERY_SECONDS)
@@ -118,7 +117,10 @@ class Logs:
 
 
 def _spans(rows: list[Any]) -> list[RawSpan]:
-    messages = (decoded(cell.get("value")) for row in rows for cell in row if cell.get("field") == "@message")
-    return [
-        message for message in messages if isinstance(message, dict) and trace_id_of(message) and span_id_of(message)
-    ]
+    cells = chain.from_iterable(rows)
+    messages = (decoded(cell.get("value")) for cell in cells if cell.get("field") == "@message")
+    return list(filter(_is_of_a_span, messages))
+
+
+def _is_of_a_span(message: object) -> bool:
+    return isinstance(message, dict) and bool(trace_id_of(message) and span_id_of(message))

@@ -1,4 +1,4 @@
-"""What a judge is, from AgentCore's GetEvaluator."""
+"""What an LLM judge is, from AgentCore's GetEvaluator."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ class LlmJudge(NamedTuple):
 def look_up(judge_id: str) -> LlmJudge:
     if builtin := BUILTIN.get(judge_id):
         return LlmJudge(judge_id, builtin.level, needs_a_skill=judge_id.startswith("Builtin.Skill"))
-    with aws.translated(ServiceError, f"judge {judge_id}"):
+    with aws.translated(ServiceError, f"LLM judge {judge_id}"):
         evaluator = aws.client("bedrock-agentcore-control").get_evaluator(evaluatorId=judge_id)
     config = evaluator.get("evaluatorConfig", {})
     base = config.get("derived", {}).get("baseEvaluatorId", judge_id)

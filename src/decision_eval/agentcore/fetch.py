@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from decision_eval.agentcore.cloudwatch import Logs, Window, mentioning
+from decision_eval.agentcore.cloudwatch import Logs, mentioning
 from decision_eval.agentcore.session_search import SessionSearch
+from decision_eval.agentcore.windows import Window
 from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.sources.saved import SavedSessions
 from decision_eval.traces.spans import RawSpan, resource_of
@@ -31,17 +32,27 @@ def save_sessions(
     for session, spans in saved.with_spans():
         if session_ids and session.session_id not in session_ids:
             continue
-        # Ids that differ only in case or in characters unfit for a file name must not share a file.
-        digest = hashlib.sha256(session.session_id.encode()).hexdigest()[:8]
-        path = folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', session.session_id)[:100]}-{digest}.jsonl"
-        known = path.read_text("utf-8").splitlines() if path.exists() else []
-        draft = path.with_name(f".{path.name}")
-        draft.write_text("\n".join(dict.fromkeys((*known, *map(json.dumps, spans)))) + "\n", "utf-8")
-        draft.replace(path)
+        path = folder / _file_name(session.session_id)
+        _add_to(path, spans)
         yield session.session_id, path
     # Other services' sessions share `aws/spans`, and hold no agent.
     if problems := [str(problem) for problem in saved.problems if problem.code != ErrorCode.NO_CONTENT]:
         raise InputError("\n".join(problems[:20]))
+
+
+def _file_name(session_id: str) -> str:
+    """The digest keeps apart ids that differ only in case, or in characters that are unfit for a file name."""
+    readable = re.sub(r"[^A-Za-z0-9_-]", "_", session_id)[:100]
+    digest = hashlib.sha256(session_id.encode()).hexdigest()[:8]
+    return f"{readable}-{digest}.jsonl"
+
+
+def _add_to(path: Path, spans: list[RawSpan]) -> None:
+    known = path.read_text("utf-8").splitlines() if path.exists() else []
+    lines = dict.fromkeys((*known, *map(json.dumps, spans)))
+    draft = path.with_name(f".{path.name}")
+    draft.write_text("\n".join(lines) + "\n", "utf-8")
+    draft.replace(path)
 
 
 def _may_be_from(service: str | None, raw: RawSpan) -> bool:

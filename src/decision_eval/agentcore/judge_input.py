@@ -26,13 +26,15 @@ class JudgeInput(NamedTuple):
 
 
 def reference_inputs(session: Session) -> tuple[dict[str, Any], ...]:
-    """An expected response for the whole session is already its last turn's, which is where the judges look."""
+    """The session's expected response is left out: its last turn has it too, which is where LLM judges look."""
     references = {turn.trace_id: turn.reference for turn in session.turns}
     references[""] = session.reference._replace(expected_response=None)
     found = []
     for trace_id, reference in references.items():
         if fields := _reference_fields(reference):
-            place = {"sessionId": session.session_id} | ({"traceId": trace_id} if trace_id else {})
+            place = {"sessionId": session.session_id}
+            if trace_id:
+                place["traceId"] = trace_id
             found.append({"context": {"spanContext": place}, **fields})
     return tuple(found)
 
@@ -49,7 +51,7 @@ def _reference_fields(reference: Reference) -> dict[str, Any]:
 
 
 def stored_form(raws: list[RawSpan], session_id: str) -> list[RawSpan]:
-    """Spans and log records as CloudWatch stores them, which is what the built-in judges read.
+    """Spans and log records as CloudWatch stores them, which is what the built-in LLM judges read.
 
     The service knows a session only by `session.id`, so each gets that, whatever named the session at first.
     """
@@ -65,6 +67,7 @@ def stored_form(raws: list[RawSpan], session_id: str) -> list[RawSpan]:
 
 
 def _stored(span: Span, *, trace_id: str, session_id: str) -> list[RawSpan]:
+    """The span, then a log record for each of its events that holds messages."""
     scope = as_dict(span.raw.get("scope") or span.raw.get("instrumentation_scope"))
     if not scope.get("name"):
         return []  # the service rejects the whole request for one of these
@@ -83,12 +86,10 @@ def _stored(span: Span, *, trace_id: str, session_id: str) -> list[RawSpan]:
         }
         for event in moved
     ]
-    if not span.name:
+    if not span.name:  # only its log records have arrived
         return records
-    inline = [{"name": e.name, "timeUnixNano": e.time, "attributes": e.fields} for e in span.events if e not in moved]
     own = {
         **shared,
-        **({"parentSpanId": span.parent_id} if span.parent_id else {}),
         "name": span.name,
         "kind": str(span.raw.get("kind") or "INTERNAL").upper().removeprefix("SPAN_KIND_").removeprefix("SPANKIND."),
         "startTimeUnixNano": span.start,
@@ -96,6 +97,9 @@ def _stored(span: Span, *, trace_id: str, session_id: str) -> list[RawSpan]:
         "durationNano": span.end - span.start,
         "attributes": span.attributes | session,
         "status": {"code": "UNSET"} if span.error is None else {"code": "ERROR", "message": span.error},
-        **({"events": inline} if inline else {}),
     }
+    if span.parent_id:
+        own["parentSpanId"] = span.parent_id
+    if kept := [event for event in span.events if event not in moved]:
+        own["events"] = [{"name": event.name, "timeUnixNano": event.time, "attributes": event.fields} for event in kept]
     return [own, *records]

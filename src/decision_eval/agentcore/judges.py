@@ -22,24 +22,24 @@ from decision_eval.traces.values import as_dict
 
 _NO_RESULT = "NoResult"
 _TRY_AGAIN = ("throttl", "quota", "toomanyrequests", "internal", "unavailable")
-# The service's own message may quote the trace. So it is searched, with the code, for the first of these.
+# The service's own message may quote the trace, so it is never kept. Words in it, or in the code, choose one of ours.
 _CAUSES = {
     "supported scope": (
-        "no span has a scope that the judges read, such as strands.telemetry.tracer, opentelemetry.instrumentation.* "
+        "no span has a scope that LLM judges read, such as strands.telemetry.tracer, opentelemetry.instrumentation.* "
         "or openinference.instrumentation.*; the agent's spans are late, or need such a scope (docs/operations.md)"
     ),
     "accessdenied": (
-        "the caller needs bedrock-agentcore:Evaluate, and for a custom judge the right to invoke its model or "
+        "the caller needs bedrock-agentcore:Evaluate, and for a custom LLM judge the right to invoke its model or "
         "function (docs/deploy.md)"
     ),
-    "resourcenotfound": "no judge has this id in this Region; check [cascade] in the configuration",
+    "resourcenotfound": "no LLM judge has this id in this Region; check [cascade] in the configuration",
     "logeventmissing": "a span's content record is late or lost; fetch the session, then escalate --retry-errors",
-    REFUSED.lower(): "Evaluate refused the request; spans may be late, or the judge may need reference inputs",
+    REFUSED.lower(): "Evaluate refused the request; spans may be late, or the LLM judge may need reference inputs",
 }
 
 
 def call_evaluate(
-    evaluator_id: str, spans: list[RawSpan], target: dict[str, list[str]], references: Sequence[dict[str, Any]] = ()
+    evaluator_id: str, spans: list[RawSpan], *, target: dict[str, list[str]], references: Sequence[dict[str, Any]] = ()
 ) -> list[dict[str, Any]]:
     request: dict[str, Any] = {"evaluatorId": evaluator_id, "evaluationInput": {"sessionSpans": spans}}
     if target:
@@ -50,16 +50,18 @@ def call_evaluate(
 
 
 def evaluate(judge: LlmJudge, reviews: Sequence[Review], session: JudgeInput) -> list[Review]:
-    """At most `judge.targets_a_call` targets. Reviews that met a passing fault, unpaid, come back `held`."""
+    """At most `judge.targets_a_call` targets. Those that met a temporary fault, unpaid, come back `held`."""
     key = {"TOOL_CALL": "spanId", "TRACE": "traceId"}.get(judge.level)
     ids = [review.span_id or review.trace_id or "" for review in reviews]
     references = session.references_for({review.trace_id for review in reviews})
+    target = {f"{key}s": ids} if key else {}
     try:
-        results = call_evaluate(judge.id, session.spans, {f"{key}s": ids} if key else {}, references)
+        results = call_evaluate(judge.id, session.spans, target=target, references=references)
     except ClientError as error:
         code = aws.error_code(error)
         return [_without_verdict(review, code, str(error), hold=code != REFUSED) for review in reviews]
     except BotoCoreError as error:
+        # The first two may have been billed, and the last would only happen again.
         final = isinstance(error, ReadTimeoutError | ConnectionClosedError | ParamValidationError)
         return [_without_verdict(review, type(error).__name__, "", hold=not final) for review in reviews]
     # Results come in any order, and a target may have none or several.
@@ -67,7 +69,7 @@ def evaluate(judge: LlmJudge, reviews: Sequence[Review], session: JudgeInput) ->
     for result in results:
         place = as_dict(as_dict(result.get("context")).get("spanContext"))
         by_target.setdefault(place.get(key, "") if key else "", []).append(result)
-    return [_joined(review, by_target.get(target, []), judge) for review, target in zip(reviews, ids, strict=True)]
+    return [_joined(review, by_target.get(own_id, []), judge) for review, own_id in zip(reviews, ids, strict=True)]
 
 
 def _cause(code: str, message: str) -> str | None:
@@ -87,8 +89,8 @@ def _joined(review: Review, results: list[dict[str, Any]], judge: LlmJudge) -> R
         return _without_verdict(review, _NO_RESULT, "", hold=False)
     if all(result.get("errorCode") for result in results):
         code, message = results[0]["errorCode"], str(results[0].get("errorMessage"))
-        passing = any(word in f"{code} {message}".lower() for word in _TRY_AGAIN)
-        return _without_verdict(review, code, message, hold=passing)
+        is_temporary = any(word in f"{code} {message}".lower() for word in _TRY_AGAIN)
+        return _without_verdict(review, code, message, hold=is_temporary)
     if len(results) > 1 or judge.dimensions or results[0].get("evaluationDimensionName"):
         verdict = _by_dimension(results, judge)
     else:

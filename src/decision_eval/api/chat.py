@@ -32,7 +32,7 @@ def read_history(history: object) -> History:
     return History(row.history, row.turns[-1].system)
 
 
-def text_of(value: Any, place: str, role: str | None = None) -> str | None:
+def text_of(value: Any, place: str, *, role: str | None = None) -> str | None:
     """The text of a string, a message from `role`, or a list of content blocks. Other data is read as JSON."""
     if value is None:
         return None

@@ -32,22 +32,21 @@ def turn_session(
     time: date | None,
 ) -> Session:
     earlier = read_history(history)
-    reply = text_of(answer, "answer", "assistant")
+    said = text_of(answer, "answer", role="assistant")
     calls = _calls(tool_calls, "tool_calls")
     stated = (text_of(item, place) for item, place in items_of(assertions, "assertions"))
     reference = Reference(text_of(expected_response, "expected_response"), tuple(filter(None, stated)))
     turn = _request(user=user, context=context, system=system, earlier=earlier, time=time)
-    turn = replace(turn, answer=reply, reference=reference)
+    turn = replace(turn, answer=said, reference=reference)
 
     turns = earlier.turns
     if turns and _is_same_exchange(turns[-1], turn):
-        # An answer must not be evidence for itself. What only the history holds of the exchange joins it.
-        calls = [*_without(turns[-1].tools, calls), *calls]
-        turn = replace(turn, remarks=turns[-1].remarks, prompt_context=turns[-1].prompt_context)
+        turn, calls = _with_copy(turn, calls, turns[-1])
         turns = turns[:-1]
-    if reply is not None:  # a call that comes before a reply was run, so its result is missing
+    if said is not None:  # the calls before an answer have run, even those that were given without a result
         calls = [replace(call, proposed=False) for call in calls]
-    return _session(replace(turn, awaiting=bool(calls) and calls[-1].proposed, tools=_in_order(calls)), turns)
+    awaiting = bool(calls) and calls[-1].proposed
+    return _session(replace(turn, awaiting=awaiting, tools=_in_order(calls)), turns)
 
 
 def call_session(
@@ -75,8 +74,7 @@ def call_session(
     if turns:
         last = _before(proposed, turns[-1])
         if _is_same_exchange(last, turn):
-            calls = [*_without(last.tools, calls), *calls]
-            turn = replace(turn, remarks=last.remarks, prompt_context=last.prompt_context)
+            turn, calls = _with_copy(turn, calls, last)
             turns = turns[:-1]
         else:
             turns = (*turns[:-1], last)
@@ -87,7 +85,8 @@ def _request(*, user: object, context: object, system: object, earlier: History,
     documents = (document_text(item, place) for item, place in items_of(context, "context"))
     systems = dict.fromkeys(filter(None, (text_of(system, "system"), earlier.system)))
     return Turn(
-        user=text_of(user, "user", "user") or None,  # with an empty one, a judge would have only the history to go by
+        # An empty message counts as missing, or the model would judge by the history alone.
+        user=text_of(user, "user", role="user") or None,
         system="\n".join(systems) or None,
         documents=tuple(filter(None, documents)),
         time=_nanoseconds(time),
@@ -97,11 +96,7 @@ def _request(*, user: object, context: object, system: object, earlier: History,
 
 def _session(turn: Turn, history: tuple[Turn, ...]) -> Session:
     """Like a row without an id, an exchange is known by its content."""
-    content = [
-        [each.user, each.spoken, each.system, each.documents, each.time, each.reference]
-        + [[call.name, call.arguments, call.result, call.error, call.description] for call in each.tools]
-        for each in (*history, turn)
-    ]
+    content = [_content(each) for each in (*history, turn)]
     name = "row-" + hashlib.sha256(as_text(content).encode()).hexdigest()[:16]
     return Session(
         session_id=name,
@@ -110,6 +105,11 @@ def _session(turn: Turn, history: tuple[Turn, ...]) -> Session:
         reference=turn.reference,
         is_row=True,
     )
+
+
+def _content(turn: Turn) -> list[object]:
+    calls = [[call.name, call.arguments, call.result, call.error, call.description] for call in turn.tools]
+    return [turn.user, turn.spoken, turn.system, turn.documents, turn.time, turn.reference, *calls]
 
 
 def _is_same_exchange(last: Turn, turn: Turn) -> bool:
@@ -126,9 +126,11 @@ def _before(proposed: ToolCall, turn: Turn) -> Turn:
     return turn
 
 
-def _without(calls: Sequence[ToolCall], given: Sequence[ToolCall]) -> list[ToolCall]:
-    repeated = set(map(_identity, given))
-    return [call for call in calls if _identity(call) not in repeated]
+def _with_copy(turn: Turn, calls: Sequence[ToolCall], copy: Turn) -> tuple[Turn, list[ToolCall]]:
+    """Add what only the history's copy of the exchange holds. Left there, an answer would be evidence for itself."""
+    given = set(map(_identity, calls))
+    only_in_copy = [call for call in copy.tools if _identity(call) not in given]
+    return replace(turn, remarks=copy.remarks, prompt_context=copy.prompt_context), [*only_in_copy, *calls]
 
 
 def _identity(call: ToolCall) -> tuple[str, str]:

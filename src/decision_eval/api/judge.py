@@ -100,8 +100,9 @@ class Judge:
             time=time,
         )
         if not questions and session.turns[-1].tools:
-            about_calls = (q for q in self._evaluator(None, "tool_call").questions if q not in evaluator.questions)
-            evaluator = evaluator._replace(questions=(*evaluator.questions, *about_calls))
+            about_calls = self._evaluator(None, "tool_call").questions
+            added = (question for question in about_calls if question not in evaluator.questions)
+            evaluator = evaluator._replace(questions=(*evaluator.questions, *added))
         return self._one(checks.for_session(session, evaluator))
 
     def tool_call(
@@ -133,8 +134,9 @@ class Judge:
             history=history,
             time=time,
         )
-        target = Target(session, "TOOL_CALL", 0, len(session.turns[0].tools) - 1)
-        return self._one(checks.Work(session, evaluator, [checks.Check(target, q) for q in evaluator.questions]))
+        target = Target(session, "TOOL_CALL", turn_index=0, call_index=len(session.turns[0].tools) - 1)
+        asked = [checks.Check(target, question) for question in evaluator.questions]
+        return self._one(checks.Work(session, evaluator, asked))
 
     def spans(self, spans: Iterable[Any], *, questions: Questions = None) -> list[Result]:
         """Judge OpenTelemetry SDK spans, or spans as dicts. There is a result for each session, and always one."""
@@ -144,7 +146,9 @@ class Judge:
 
     def files(self, *paths: str | PathLike[str], questions: Questions = None) -> Iterator[Result]:
         """Judge saved sessions or rows, concurrently. There is a result for each, and for each unreadable input."""
-        return self._saved(SavedSessions(self._pipeline.config.file.keep_attributes).read(map(str, paths)), questions)
+        saved = SavedSessions(self._pipeline.config.file.keep_attributes)
+        saved.read(map(str, paths))
+        return self._saved(saved, questions)
 
     turn_async = awaitable(turn)
     tool_call_async = awaitable(tool_call)
@@ -155,8 +159,11 @@ class Judge:
         return await on_a_thread(lambda: list(self.files(*paths, questions=questions)))
 
     def _evaluator(self, questions: Questions, default: str) -> Evaluator:
-        config, names = self._pipeline.config, questions or default
-        return config.evaluator(names) if isinstance(names, str) else config.listing(names)._replace(composite=False)
+        names = questions or default
+        if isinstance(names, str):
+            return self._pipeline.config.evaluator(names)
+        # Not composite, so that each question counts as asked for by name, and decides.
+        return self._pipeline.config.listing(names)._replace(composite=False)
 
     def _one(self, work: checks.Work) -> Result:
         [judged] = self._pipeline.run(_log_unsaved).judge([work])

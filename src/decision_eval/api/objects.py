@@ -30,11 +30,12 @@ def items_of(value: Any, place: str) -> Iterator[tuple[Any, str]]:
         value = value.tolist()
     if value is None or (isinstance(value, str | dict) and not value):
         return
-    if isinstance(value, (str, *_BYTES)) or not isinstance(value, Iterable) or _fields(value) is not None:
+    is_one_item = isinstance(value, (str, *_BYTES)) or not isinstance(value, Iterable) or _fields(value) is not None
+    if is_one_item:
         yield value, place
         return
     if isinstance(value, set | frozenset):
-        value = _listed(value, place, 0)
+        value = _listed(value, place, depth=0)
     for number, item in enumerate(value):
         yield item, f"{place}[{number}]"
 
@@ -104,9 +105,11 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
         return dict(value._asdict())
     if hasattr(value, "__fields__") or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
         return dict(value)  # a model of pydantic 1, a database row, a data frame
-    known = (names for names in _KNOWN_ATTRIBUTES if all(hasattr(value, name) for name in names))
-    if (names := next(known, None)) or isinstance(value, SimpleNamespace):
-        return {name: getattr(value, name) for name in sorted(names or ())} | _public(getattr(value, "__dict__", {}))
+    for names in _KNOWN_ATTRIBUTES:
+        if all(hasattr(value, name) for name in names):
+            return {name: getattr(value, name) for name in sorted(names)} | _public(getattr(value, "__dict__", {}))
+    if isinstance(value, SimpleNamespace):
+        return _public(vars(value))
     return None
 
 

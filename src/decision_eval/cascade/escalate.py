@@ -1,4 +1,4 @@
-"""Having LLM judges review a session's targets: each once, and within the day's cap."""
+"""Sending a session's targets to LLM judges: each once, and within the day's cap."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,9 +23,9 @@ _LEASE_SECONDS = 910
 
 
 class Escalation:
-    """A judge that cannot be looked up is left out and noted in `unknown`; the others still get their reviews.
+    """A judge that cannot be looked up is left out and noted in `unknown`; the others are still asked.
 
-    With `retry_errors`, every review that ended in an error is asked for again, though it may have been billed.
+    With `retry_errors`, every target that ended in an error is sent again, though it may have been billed.
     """
 
     def __init__(self, store: Store, cascade: Cascade, pace: Pace, *, retry_errors: bool = False) -> None:
@@ -37,7 +37,10 @@ class Escalation:
         self._retry_errors = retry_errors
 
     def pending(self, records: Sequence[Record], *, guess_levels: bool = False) -> list[Review]:
-        """What one session's records call for, less what is finished. A guess at a level is good only for a price."""
+        """What one session's records call for, less what is finished.
+
+        With `guess_levels`, a judge that cannot be looked up is taken to work at its question's level: for pricing.
+        """
 
         def level_of(judge_id: str, question_level: Level) -> Level | None:
             if judge := self._judge(judge_id):
@@ -49,9 +52,10 @@ class Escalation:
         earlier = {review.id: review for review in stored}
         found = []
         for review in wanted:
-            if review.id not in earlier:
+            before = earlier.get(review.id)
+            if before is None:
                 found.append(review)
-            elif self._is_unfinished(before := earlier[review.id]):
+            elif self._is_unfinished(before):
                 # Its status tells `_claim` what it takes over from, and what was scanned for it is still a cost.
                 found.append(review.model_copy(update={"status": before.status, "scanned_bytes": before.scanned_bytes}))
         return found
@@ -75,17 +79,26 @@ class Escalation:
         uncounted_bytes = 0
         for chunk in self._chunks(pending):
             day = timestamp(time.time())[:10]
-            has_room = self._spend(day, 1) and self._spend(day, -1)
+            has_room = self._has_room(day)
             if has_room and session is None:
                 session = fetch()  # before anything is claimed, since it may fail
                 uncounted_bytes = session.scanned_bytes
-            if has_room and (not all(self._pace.wait(deadline) for _ in chunk) or deadline.remaining() <= 0):
-                raise ServiceError("no time is left to call the judges; the rest waits for the next attempt")
+            if has_room:
+                self._wait_for(len(chunk), deadline)
             claimed = self._claim(chunk)
             if claimed and uncounted_bytes:
                 claimed[0] = claimed[0].model_copy(update={"scanned_bytes": claimed[0].scanned_bytes + uncounted_bytes})
                 uncounted_bytes = 0
             yield from self._review(claimed, session if has_room else None, day)
+
+    def _has_room(self, day: str) -> bool:
+        """The store can only add to the day's count, so one is added and taken back."""
+        return self._spend(day, 1) and self._spend(day, -1)
+
+    def _wait_for(self, evaluations: int, deadline: Deadline) -> None:
+        in_time = all(self._pace.wait(deadline) for _ in range(evaluations))
+        if not in_time or deadline.remaining() <= 0:
+            raise ServiceError("no time is left to call the LLM judges; the rest waits for the next attempt")
 
     def _chunks(self, pending: Sequence[Review]) -> Iterator[list[Review]]:
         """One call's worth at a time. Audits come last, so that the cap holds them back first."""
@@ -105,8 +118,13 @@ class Escalation:
         return claimed
 
     def _review(self, claimed: Sequence[Review], session: JudgeInput | None, day: str) -> list[Review]:
-        allowed = [review for review in claimed if session and self._spend(day, 1)]
-        results = evaluate(self.judges[allowed[0].judge], allowed, session) if allowed and session else []
+        """Ask about as many as the cap allows, and hold the rest. `session` is None if the cap was already reached."""
+        allowed: list[Review] = []
+        results: list[Review] = []
+        if session:
+            allowed = [review for review in claimed if self._spend(day, 1)]
+        if session and allowed:
+            results = evaluate(self.judges[allowed[0].judge], allowed, session)
         unpaid = [review for review in results if review.status in ("held", "skipped") or review.was_refused]
         if any(review.status == "held" for review in results):
             self._pace.refused()

@@ -1,4 +1,4 @@
-"""Whether a judge's review is a pass. It is worked out on reading, so stating labels later costs nothing."""
+"""Whether an LLM judge's verdict is a pass. It is worked out on reading, so stating labels later costs nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -8,7 +8,7 @@ from decision_eval.records.review import Dimension, Review
 
 
 def judge_passed(review: Review, cascade: Cascade) -> bool | None:
-    """None if the review decides nothing. Of several dimensions, one that fails is enough, and all must pass."""
+    """None if the verdict decides nothing. Of several dimensions, one that fails is enough, and all must pass."""
     verdicts = [_passed(review.judge, result, cascade) for result in review.dimensions or (review,)]
     if False in verdicts:
         return False
@@ -16,13 +16,19 @@ def judge_passed(review: Review, cascade: Cascade) -> bool | None:
 
 
 def _passed(judge: str, result: Review | Dimension, cascade: Cascade) -> bool | None:
-    said = _spellings(filter(None, (result.label, None if result.value is None else f"{result.value:g}")))
+    """By the labels that the user stated, or else by what is known of a built-in judge."""
+    said = _spellings([result.label] if result.label else [])
+    if result.value is not None:
+        said.add(f"{result.value:g}")
     if result.error_code or not said:
         return None
-    if stated := cascade.labels_for(judge, result.name if isinstance(result, Dimension) else None):
+    dimension = result.name if isinstance(result, Dimension) else None
+    if stated := cascade.labels_for(judge, dimension):
         if said & _spellings(stated.passing):
             return True
-        return False if stated.failing is None or said & _spellings(stated.failing) else None
+        if stated.failing is None or said & _spellings(stated.failing):
+            return False
+        return None
     if builtin := BUILTIN.get(judge):
         if said & _spellings(builtin.passing):
             return True
@@ -38,7 +44,7 @@ def _spellings(labels: Iterable[str]) -> set[str]:
 
 
 def label_problems(judge: str, scales: Mapping[str | None, tuple[str, ...]], cascade: Cascade) -> Iterator[str]:
-    """What keeps a judge's reviews from being read as passes and failures. `scales` is as in `LlmJudge`."""
+    """What keeps an LLM judge's verdicts from being read as passes and failures. `scales` is as in `LlmJudge`."""
     for dimension, points in scales.items() or [(None, ())]:
         name = f"{judge}/{dimension}" if dimension else judge
         stated = cascade.labels_for(judge, dimension)

@@ -1,7 +1,6 @@
-"""What a review would cost, before it is asked for."""
+"""What an LLM judge's verdict would cost, before it is asked for."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 from decision_eval.questions.cascade import Prices
 from decision_eval.records.review import Review
@@ -9,12 +8,20 @@ from decision_eval.state.items import turn_evidence
 from decision_eval.traces.model import Session
 
 # AWS does not publish its judges' prompts or tokenizer. These are round guesses on the high side.
-_PROMPT_TOKENS, _OUTPUT_TOKENS, _CHARACTERS_A_TOKEN = 1500, 300, 3
+_PROMPT_TOKENS = 1500
+_OUTPUT_TOKENS = 300
+_CHARACTERS_A_TOKEN = 3
 
 
 def estimated_costs(reviews: Sequence[Review], session: Session, prices: Prices) -> list[float]:
-    """A judge reads the session up to its target."""
-    sizes = (sum(map(len, (t.user or "", t.answer or "", *turn_evidence(t)))) for t in session.turns)
-    read = dict(zip((turn.trace_id for turn in session.turns), accumulate(sizes), strict=True))
-    characters = (read.get(review.trace_id or "", max(read.values())) for review in reviews)
-    return [prices.judge_cost(_PROMPT_TOKENS + count / _CHARACTERS_A_TOKEN, _OUTPUT_TOKENS) for count in characters]
+    """An LLM judge reads the session up to its target."""
+    characters = 0
+    read_by: dict[str | None, int] = {}  # characters up to the end of each trace
+    for turn in session.turns:
+        characters += sum(map(len, (turn.user or "", turn.answer or "", *turn_evidence(turn))))
+        read_by[turn.trace_id] = characters
+    costs = []
+    for review in reviews:
+        input_tokens = _PROMPT_TOKENS + read_by.get(review.trace_id, characters) / _CHARACTERS_A_TOKEN
+        costs.append(prices.judge_cost(input_tokens, _OUTPUT_TOKENS))
+    return costs

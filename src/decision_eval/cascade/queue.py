@@ -11,6 +11,7 @@ from decision_eval.questions.cascade import Cascade
 from decision_eval.records.record import Record
 
 PATIENCE = 8.0  # seconds
+_MOST_IDS = 1000  # the worker only checks that these are stored, and then reads the whole session
 
 
 def enqueue(records: Sequence[Record], cascade: Cascade, queue_url: str, seconds: float) -> int:
@@ -18,7 +19,7 @@ def enqueue(records: Sequence[Record], cascade: Cascade, queue_url: str, seconds
     ids = [record.id for record in records if concerns(record, cascade)]
     if not ids or records[0].is_example:  # the example is not in CloudWatch, so no LLM judge could be shown it
         return 0
-    body = json.dumps({"session_id": records[0].session_id, "record_ids": ids[:1000]})
+    body = json.dumps({"session_id": records[0].session_id, "record_ids": ids[:_MOST_IDS]})
 
     def send() -> None:
         with aws.translated(ServiceError, "the cascade's queue"):

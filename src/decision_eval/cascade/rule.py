@@ -26,7 +26,7 @@ def judges_of(record: Record, cascade: Cascade) -> tuple[str, ...]:
 
 def overlap(one: Place, other: Place) -> bool:
     """They are the same, or one lies within the other."""
-    return all(a is None or b is None or a == b for a, b in zip(one, other, strict=True))
+    return all(ours is None or theirs is None or ours == theirs for ours, theirs in zip(one, other, strict=True))
 
 
 def _places(level: Level, flagged: Place, known: Sequence[Place]) -> list[Place]:
@@ -34,18 +34,23 @@ def _places(level: Level, flagged: Place, known: Sequence[Place]) -> list[Place]
     if level == "SESSION":
         return [(None, None)]
     trace_id, span_id = flagged
+    if level == "TRACE" and trace_id:
+        return [(trace_id, None)]
     if level == "TRACE":
-        return [(trace_id, None)] if trace_id else [(trace, None) for trace, _ in known if trace]
+        return [(trace, None) for trace, _ in known if trace]
     if span_id:
         return [flagged]
-    return [place for place in known if place[1] and overlap(place, flagged)]
+    return [(trace, span) for trace, span in known if span and overlap((trace, span), flagged)]
 
 
 def is_audited(record: Record, cascade: Cascade) -> bool:
     """Random across targets, but the same each time for one target."""
-    draw = hashlib.sha256(repr(("audit", record.target[:3])).encode()).digest()
-    passed = record.outcome in ("PASS", "NOT_APPLICABLE") and record.p_pass is not None
-    return passed and int.from_bytes(draw[:7]) / 2**56 < cascade.audit_share
+    if record.outcome not in ("PASS", "NOT_APPLICABLE") or record.p_pass is None:
+        return False
+    ids = (record.session_id, record.trace_id, record.span_id)
+    digest = hashlib.sha256(repr(("audit", ids)).encode()).digest()
+    draw = int.from_bytes(digest[:7]) / 2**56  # from 0 to 1
+    return draw < cascade.audit_share
 
 
 def concerns(record: Record, cascade: Cascade) -> bool:
@@ -70,7 +75,9 @@ def escalations(
 
     def want(record: Record, place: Place, judge: str, reason: Literal["flagged", "session", "audit"]) -> None:
         level = level_of(judge, "SESSION" if reason == "session" else record.level)
-        for trace_id, span_id in _places(level, place, known) if level else ():
+        if level is None:
+            return
+        for trace_id, span_id in _places(level, place, known):
             review = Review(
                 id=review_id(record.session_id, trace_id, span_id, judge),
                 session_id=record.session_id,
@@ -84,7 +91,8 @@ def escalations(
             )
             wanted.setdefault(review.id, review)
 
-    if len({record.trace_id for record in flagged} - {None}) >= cascade.session_after:
+    flagged_turns = {record.trace_id for record in flagged if record.trace_id is not None}
+    if len(flagged_turns) >= cascade.session_after:
         for judge in cascade.session_judges:
             want(flagged[-1], (None, None), judge, "session")
     for record in chosen:

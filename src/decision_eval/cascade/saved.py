@@ -15,7 +15,9 @@ from decision_eval.questions.schema import ConfigFile
 from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
 from decision_eval.sources.saved import Saved, SavedSessions
+from decision_eval.state.targets import Memo, Target
 from decision_eval.store.protocol import Store
+from decision_eval.traces.model import Session
 
 
 class SavedEscalation:
@@ -67,7 +69,7 @@ class SavedEscalation:
                 self.problems.append(f"{session_id}: has no records; `run` it first")
             else:
                 self.sessions += 1
-                yield saved, records
+                yield saved, _preferring_own(records, saved.session)
         self.problems += map(str, self._saved.problems)
         if not self.sessions and not self.problems:
             self.problems.append("the input holds no agent turn")
@@ -79,10 +81,10 @@ class SavedEscalation:
         elif review.status == "skipped":
             self.counts["with no skill to judge"] += 1
         elif review.error_code is None:
-            self.counts["reviewed"] += 1
+            self.counts["judged"] += 1
         else:
-            self.counts["failed" if review.status != "done" else "reviewed in part"] += 1
-            problem = f"{review.session_id} {review.span_id or review.trace_id or ''} {fault_of(review)}"
+            self.counts["judged in part" if review.status == "done" else "failed"] += 1
+            problem = f"{_target_of(review)} {fault_of(review)}"
             if review.status == "held" or review.was_refused:
                 problem += ". Nothing was billed; run this again"
             elif review.status == "error":
@@ -90,9 +92,26 @@ class SavedEscalation:
             self.problems.append(problem)
 
 
+def _preferring_own(records: list[Record], session: Session) -> list[Record]:
+    """Another run may have used the same ids, and its later PASS must not hide a flag on this one."""
+    memo = Memo()
+    targets = [Target(session, "TRACE", index, memo=memo) for index in range(len(session.turns))]
+    digests = {target.evidence for target in (*targets, Target(session, "SESSION", memo=memo))}
+    judged = {_check_of(record) for record in records if record.evidence in digests}
+    return [record for record in records if record.evidence in digests or _check_of(record) not in judged]
+
+
+def _check_of(record: Record) -> tuple[str | None, str | None, str]:
+    return record.trace_id, record.span_id, record.question
+
+
 def _judge_input(saved: Saved) -> JudgeInput:
     return JudgeInput(stored_form(saved.spans, saved.session.session_id), reference_inputs(saved.session))
 
 
 def place_of(review: Review) -> str:
-    return f"{review.session_id} {review.span_id or review.trace_id or ''} {review.judge}"
+    return f"{_target_of(review)} {review.judge}"
+
+
+def _target_of(review: Review) -> str:
+    return f"{review.session_id} {review.span_id or review.trace_id or ''}"

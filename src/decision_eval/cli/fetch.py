@@ -24,8 +24,9 @@ def fetch(
     """Save sessions from CloudWatch, a file each."""
     import time
 
-    from decision_eval.agentcore.cloudwatch import Logs, Window
+    from decision_eval.agentcore.cloudwatch import Logs
     from decision_eval.agentcore.fetch import save_sessions
+    from decision_eval.agentcore.windows import Window
     from decision_eval.base.deadline import Deadline
     from decision_eval.base.errors import InputError
     from decision_eval.cli.output import print_json, say

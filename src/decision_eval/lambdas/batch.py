@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from decision_eval.base import aws
@@ -18,7 +19,9 @@ class BatchIncomplete(Exception):
 
 def lambda_handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     try:
-        return _summary(event) if "ResultWriterDetails" in event else _judge(event, runtime.seconds_left(context))
+        if "ResultWriterDetails" in event:
+            return _summary(event["ResultWriterDetails"])
+        return _judge(event, runtime.seconds_left(context))
     except BatchIncomplete:
         raise
     except Exception as error:  # its message, which would be logged, may quote a trace
@@ -26,7 +29,8 @@ def lambda_handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 
 
 def _judge(event: dict[str, Any], seconds: float) -> dict[str, Any]:
-    pipeline, job = runtime.pipeline(), event["BatchInput"]
+    pipeline = runtime.pipeline()
+    job = event["BatchInput"]
     run = pipeline.run(telemetry.log_unsaved, seconds)
     saved = SavedSessions(pipeline.config.file.keep_attributes)
     for item in event["Items"]:
@@ -34,23 +38,27 @@ def _judge(event: dict[str, Any], seconds: float) -> dict[str, Any]:
             saved.read_source(s3_source(job["bucket"], item["Key"], item.get("Size", 0)))
     chosen = pipeline.config.listing(job["questions"]) if job.get("questions") else None
     counts: Counter[str] = Counter()
-    fault = None
+    outage = None
     for judged in run.judge(checks.for_saved(saved, pipeline.config, chosen)):
-        counts.update(["sessions", *(record.outcome for record in judged.records)])
-        fault = next((r.reason for r in judged.records if r.error_code in OUTAGES), fault)
+        counts["sessions"] += 1
+        for record in judged.records:
+            counts[record.outcome] += 1
+            if record.error_code in OUTAGES:
+                outage = record.reason
     for problem in saved.problems:
         counts["unreadable"] += 1
         telemetry.logger.error("unreadable input", extra={"cause": str(problem)})
     for name in saved.ignored:
         counts["passed_over"] += 1
         telemetry.logger.warning("holds no spans or rows", extra={"object": name})
-    if fault or run.store_failure:
-        raise BatchIncomplete(fault or str(run.store_failure))
+    if outage or run.store_failure:
+        raise BatchIncomplete(outage or str(run.store_failure))
     return dict(counts)
 
 
-def _summary(event: dict[str, Any]) -> dict[str, Any]:
-    bucket, manifest_key = event["ResultWriterDetails"]["Bucket"], event["ResultWriterDetails"]["Key"]
+def _summary(manifest: dict[str, str]) -> dict[str, Any]:
+    """The manifest lists files of results by their status, and each file lists executions, one for each batch."""
+    bucket, manifest_key = manifest["Bucket"], manifest["Key"]
 
     def read(key: str) -> Any:
         with aws.translated(ServiceError, f"s3://{bucket}/{key}"):
@@ -58,6 +66,9 @@ def _summary(event: dict[str, Any]) -> dict[str, Any]:
 
     counts: Counter[str] = Counter(sessions=0, failed_batches=0)
     for status, files in read(manifest_key)["ResultFiles"].items():
-        for execution in (execution for file in files for execution in read(file["Key"])):
-            counts.update(json.loads(execution["Output"]) if status == "SUCCEEDED" else {"failed_batches": 1})
+        for execution in chain.from_iterable(read(file["Key"]) for file in files):
+            if status == "SUCCEEDED":
+                counts.update(json.loads(execution["Output"]))
+            else:
+                counts["failed_batches"] += 1
     return {"counts": dict(counts), "details": f"s3://{bucket}/{manifest_key}"}

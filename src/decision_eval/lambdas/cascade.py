@@ -1,4 +1,4 @@
-"""The cascade's Lambda entry point: queued ids in, reviews stored."""
+"""The cascade's Lambda entry point: queued ids in, LLM judges' verdicts stored."""
 
 import json
 import os
@@ -25,7 +25,7 @@ from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
 from decision_eval.store import open_store
 
-_pace = cache(Pace)
+_pace = cache(Pace)  # shared by a warm container's invocations
 
 
 def lambda_handler(event: dict[str, Any], context: Any) -> Any:
@@ -80,19 +80,23 @@ def _report(review: Review, counts: Counter[str]) -> None:
     elif review.error_code and (review.status != "held" or review.cause):  # a throttle has no cause to cure
         counts["JudgeErrors"] += 1
         facts = review.model_dump(include={"session_id", "trace_id", "span_id", "judge"})
-        telemetry.logger.error("not reviewed", extra=facts | {"code": review.error_code, "cause": fault_of(review)})
+        telemetry.logger.error("LLM judge failed", extra=facts | {"code": review.error_code, "cause": fault_of(review)})
 
 
 def _fetch(records: list[Record], deadline: Deadline, counts: Counter[str]) -> JudgeInput:
     """Reference inputs are text, which is neither queued nor stored, so only `escalate` can send them."""
     session_id = records[0].session_id
     latest_first = sorted(records, key=lambda record: record.time, reverse=True)
-    turns = {r.trace_id: datetime.fromisoformat(r.time).timestamp() for r in latest_first if r.trace_id}
+    turns = {record.trace_id: _seconds(record) for record in latest_first if record.trace_id}  # the earliest stays
     idle_seconds = 60 * float(os.environ.get("DECISION_EVAL_SESSION_MINUTES") or 0)
     logs = Logs(os.environ.get("DECISION_EVAL_LOG_GROUPS", "").split(","), deadline)
-    start = datetime.fromisoformat(latest_first[-1].time).timestamp()
+    start = _seconds(latest_first[-1])
     try:
         raws = SessionSearch(logs, [session_id]).around(start, turns, max(idle_seconds, IDLE_SECONDS))
     finally:
         counts["ScannedBytes"] += logs.scanned_bytes
     return JudgeInput(stored_form(raws, session_id), scanned_bytes=logs.scanned_bytes)
+
+
+def _seconds(record: Record) -> float:
+    return datetime.fromisoformat(record.time).timestamp()

@@ -30,10 +30,12 @@ def start(machine_arn: str, url: str, questions: Sequence[str]) -> str:
 
 def follow(execution_arn: str, progress: Callable[[int, int], None]) -> Summary:
     """`progress` is told how many objects are done, and of how many."""
-    client, wait = aws.client("stepfunctions"), 0.2
+    client = aws.client("stepfunctions")
+    wait = 0.4
     with aws.translated(ServiceError, execution_arn):
         while (execution := client.describe_execution(executionArn=execution_arn))["status"] == "RUNNING":
-            time.sleep(wait := min(5.0, wait * 2))
+            time.sleep(wait)
+            wait = min(5.0, wait * 2)
             for run in client.list_map_runs(executionArn=execution_arn)["mapRuns"][:1]:
                 items = client.describe_map_run(mapRunArn=run["mapRunArn"])["itemCounts"]
                 progress(items["succeeded"] + items["failed"], items["total"])

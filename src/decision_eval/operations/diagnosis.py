@@ -11,6 +11,7 @@ from decision_eval.agentcore.builtin_judges import BUILTIN
 from decision_eval.agentcore.evaluators import look_up
 from decision_eval.agentcore.judge_input import stored_form
 from decision_eval.agentcore.judges import call_evaluate
+from decision_eval.backends import Profile
 from decision_eval.backends.decider import FIRST_RELEASE, Decider
 from decision_eval.base import aws
 from decision_eval.base.errors import BackendError, DecisionEvalError, ServiceError, StoreError
@@ -54,9 +55,8 @@ def diagnose(
 
 def _backend(settings: Settings, config: Config) -> Iterator[Diagnosis]:
     pipeline = Pipeline(replace(settings, store=":memory:"))  # a stored answer would prove nothing
-    [judged] = pipeline.run(lambda records: None).judge(
-        [checks.for_session(read_row(_ROW), config.evaluator("groundedness"))]
-    )
+    work = checks.for_session(read_row(_ROW), config.evaluator("groundedness"))
+    [judged] = pipeline.run(unsaved=lambda records: None).judge([work])
     record = judged.records[0]
     if record.outcome == "ERROR":
         raise BackendError(record.reason or "")
@@ -69,8 +69,14 @@ def _backend(settings: Settings, config: Config) -> Iterator[Diagnosis]:
         yield Diagnosis("server", "warning", f"{FIRST_RELEASE}. Until then it gets one at a time, and none from Lambda")
     if not profile.pinned:
         yield Diagnosis("model", "warning", f"the name {profile.model} can move, so answers are reused for a day only")
-    for question in config.evaluator("session").questions:
-        check, calibration = f"calibration of {config.title(*question.key)}", question.calibration_for(record.model)
+    yield from _calibrations(pipeline, profile, record.model)
+
+
+def _calibrations(pipeline: Pipeline, profile: Profile, model: str | None) -> Iterator[Diagnosis]:
+    """`model` is the one that answered."""
+    for question in pipeline.config.evaluator("session").questions:
+        check = f"calibration of {pipeline.config.title(*question.key)}"
+        calibration = question.calibration_for(model)
         if calibration is None and question.calibrations:
             models = ", ".join(each.model for each in question.calibrations)
             yield Diagnosis(check, "failed", f"it is for {models}; pin that model, or calibrate again")
@@ -80,11 +86,12 @@ def _backend(settings: Settings, config: Config) -> Iterator[Diagnosis]:
         elif calibration.fingerprint != pipeline.pose(question, profile).fingerprint:
             yield Diagnosis(check, "failed", "the wording, policy or budget has changed; `run` and calibrate again")
         else:
-            yield Diagnosis(check, "ok", f"valid for {record.model}")
+            yield Diagnosis(check, "ok", f"valid for {model}")
 
 
 def _store(settings: Settings) -> Iterator[Diagnosis]:
-    store, token = open_store(settings.store), uuid.uuid4().hex
+    store = open_store(settings.store)
+    token = uuid.uuid4().hex
     store.settle("doctor-" + token, {"probe": token}, time.time() + 60)
     if store.answers("doctor-" + token).get("probe") != token:
         raise StoreError(f"{settings.store} did not return what was just written")
@@ -92,17 +99,17 @@ def _store(settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _own_judges(cascade: Cascade) -> Iterator[Diagnosis]:
-    named = {*cascade.session_judges, *(judge for judges in cascade.judges.values() for judge in judges)}
+    named = set(cascade.session_judges).union(*cascade.judges.values())
     for judge_id in sorted(named - BUILTIN.keys()):
         try:
             judge = look_up(judge_id)
         except ServiceError as error:
-            yield Diagnosis("judge", "warning", str(error))
+            yield Diagnosis("LLM judge", "warning", str(error))
             continue
         problems = list(label_problems(judge.id, judge.scales, cascade))
-        yield from (Diagnosis("judge", "warning", problem) for problem in problems)
+        yield from (Diagnosis("LLM judge", "warning", problem) for problem in problems)
         if not problems:
-            yield Diagnosis("judge", "ok", f"{judge.id} works at level {judge.level}, and its labels are known")
+            yield Diagnosis("LLM judge", "ok", f"{judge.id} works at level {judge.level}, and its labels are known")
 
 
 def _stack(name: str) -> Iterator[Diagnosis]:
@@ -121,7 +128,7 @@ def _example(stack: Stack) -> Iterator[Diagnosis]:
     )
     evaluator_id = stack.output("SessionEvaluatorId")
     with aws.translated(ServiceError, f"evaluator {evaluator_id}"):
-        results = call_evaluate(evaluator_id, stored_form(json.loads(text), session_id), {})
+        results = call_evaluate(evaluator_id, stored_form(json.loads(text), session_id), target={})
     result = results[0] if results else {"errorCode": "NoResult", "errorMessage": "Evaluate returned nothing"}
     if result.get("errorCode"):
         raise ServiceError(f"{result['errorCode']}: {result.get('errorMessage')}")

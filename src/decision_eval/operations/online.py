@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
-from decision_eval.agentcore.cloudwatch import Logs, Window, one_of
+from decision_eval.agentcore.cloudwatch import Logs, one_of
+from decision_eval.agentcore.windows import Window
 from decision_eval.base import aws
 from decision_eval.base.deadline import Deadline
 from decision_eval.base.errors import ServiceError
@@ -16,7 +18,7 @@ from decision_eval.traces.values import short_name
 
 _SAMPLE = 200  # spans from each log group
 _IS_SPAN = '(ispresent(startTimeUnixNano) or @message like "startTimeUnixNano")'
-# Scans are billed, so the day is searched only if its last hour is empty. In hours before now.
+# From and to how many hours ago to search. Scans are billed, so the rest of the day waits for an empty last hour.
 _RECENT = ((1, 0), (24, 1))
 
 
@@ -32,7 +34,8 @@ def diagnose_stack(stack: Stack) -> Iterator[Diagnosis]:
             yield _config(config)
             # What AgentCore itself holds, which an edit in the console may have changed.
             source = config["dataSourceConfig"]["cloudWatchLogs"]
-            service, groups = source["serviceNames"][0], source.get("logGroupNames") or groups
+            service = source["serviceNames"][0]
+            groups = source.get("logGroupNames") or groups
     elif service:
         yield Diagnosis("online config", "warning", "the stack has no output OnlineConfigId; deploy it again")
     else:
@@ -93,16 +96,16 @@ def _log_groups(groups: Sequence[str]) -> Iterator[Diagnosis]:
 
 
 def _recent_spans(logs: Logs, service: str) -> Iterator[Diagnosis]:
-    # Not by `mentioning`: the spans of a longer name, such as the one that was meant, could fill the sample.
+    # By the exact name. A search of the text could fill the sample with the spans of `agent.DEFAULT` for `agent`.
     found = _sample(logs, f"{_IS_SPAN} and {one_of('resource.attributes.service.name', [service])}")
     if not found:
         found = _sample(logs, _IS_SPAN)
     spans = [span for span in found if _service(span) == service]
     if not spans:
         others = sorted(set(filter(None, map(_service, found))))
-        cure = (
-            f"spans there are named {', '.join(others[:10])}" if others else "invoke the agent, and wait five minutes"
-        )
+        cure = "invoke the agent, and wait five minutes"
+        if others:
+            cure = f"spans there are named {', '.join(others[:10])}"
         raise ServiceError(f"no span of the last 24 hours has the service name {service}; {cure}")
     if not any(real_session_id(attributes_of(span).get("session.id")) for span in spans):
         raise ServiceError(f"the spans of {service} have no session.id, so they form no session; set that attribute")
@@ -113,7 +116,7 @@ def _sample(logs: Logs, condition: str) -> list[RawSpan]:
     now = time.time()
     for start, end in _RECENT:
         batches = logs.search(Window(now - start * 3600, now - end * 3600), condition, sample=_SAMPLE)
-        if spans := [raw for batch in batches for raw in batch if "startTimeUnixNano" in raw]:
+        if spans := [raw for raw in chain.from_iterable(batches) if "startTimeUnixNano" in raw]:
             return spans
     return []
 
