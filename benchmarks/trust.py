@@ -1,5 +1,7 @@
 """The gate's false alarms and power, and the escape promise, in seeded simulations where the truth is known."""
 
+from itertools import product
+
 import numpy as np
 from scipy import special, stats
 
@@ -13,65 +15,55 @@ from decision_eval.questions.config import Config
 QUESTIONS = ("groundedness", "policy_compliance", "claim_support")
 CONFIG = Config()
 SCENARIOS, TURNS = 100, 3
+PASS_AT, FAIL_AT = 0.7, 0.6
 # The judge's log-odds are this far to the right side, plus an error of the scenario's and a smaller one of the run's.
 MARGIN, OF_THE_SCENARIO, OF_THE_RUN = 3.0, 1.2, 0.5
 
 
 def setup(question, outcome):
     return Setup(
-        question,
-        "TRACE",
-        outcome,
-        None,
-        False,
-        "jev",
-        "m",
-        "f",
-        1,
-        0.7,
-        0.6,
-        False,
-        False,
-        (),
-        False,
-        None,
-        None,
-        (),
-        None,
-        False,
+        question=question, level="TRACE", outcome=outcome, fingerprint="f", model="m", pass_at=PASS_AT, fail_at=FAIL_AT
     )
 
 
-SETUPS = {(q, outcome): setup(q, outcome) for q in QUESTIONS for outcome in ("PASS", "UNCERTAIN", "FAIL")}
+SETUPS = {key: setup(*key) for key in product(QUESTIONS, ("PASS", "UNCERTAIN", "FAIL"))}
 
 
-def run(rng, bias, bad_share, faulty, name=""):
+def run(rng, bias, *, bad_share, faulty, name=""):
     """Every question is noisy. A bad turn is bad in one of the first `faulty` questions."""
-    fault = np.where(rng.random((SCENARIOS, TURNS)) < bad_share, rng.integers(faulty, size=(SCENARIOS, TURNS)), -1)
+    is_bad = rng.random((SCENARIOS, TURNS)) < bad_share
+    question_at_fault = np.where(is_bad, rng.integers(faulty, size=is_bad.shape), -1)
     rows = {}
     for number, question in enumerate(QUESTIONS):
-        odds = np.where(fault == number, -MARGIN, MARGIN) + bias[number] + rng.normal(0, OF_THE_RUN, fault.shape)
+        truth = np.where(question_at_fault == number, -MARGIN, MARGIN)
+        odds = truth + bias[number] + rng.normal(0, OF_THE_RUN, is_bad.shape)
         rows[question] = [
-            Row(
-                "",
-                0,
-                f"{name}{scenario}",
-                "",
-                0,
-                0,
-                p,
-                1 - p,
-                0,
-                SETUPS[question, outcome_of(p)],
-                Place(turn=turn + 1, request=f"{name}{scenario}"),
-            )
-            for (scenario, turn), p in np.ndenumerate(special.expit(odds))
+            check(question, session=f"{name}{scenario}", turn=turn + 1, p_pass=p_pass)
+            for (scenario, turn), p_pass in np.ndenumerate(special.expit(odds))
         ]
     return rows
 
 
-def outcome_of(p):
-    return "FAIL" if p <= 0.4 else "PASS" if p >= 0.7 else "UNCERTAIN"
+def check(question, *, session, turn, p_pass):
+    return Row(
+        id="",
+        target=0,
+        session=session,
+        group="",
+        time=0,
+        made_at=0,
+        p_pass=p_pass,
+        p_fail=1 - p_pass,
+        tokens=0,
+        setup=SETUPS[question, outcome_of(p_pass)],
+        place=Place(turn=turn, request=session),
+    )
+
+
+def outcome_of(p_pass):
+    if 1 - p_pass >= FAIL_AT:
+        return "FAIL"
+    return "PASS" if p_pass >= PASS_AT else "UNCERTAIN"
 
 
 def by_flags(before, after):
@@ -86,14 +78,21 @@ def by_flags(before, after):
 
 def blocked(bad_share, trials, *, faulty=1, paired=True):
     """The share of trials in which a release is stopped, by the gate and by flags alone. The baseline is 3% bad."""
-    rng, counts = np.random.default_rng(12), np.zeros(2)
+    rng = np.random.default_rng(12)
+    stopped_by_gate = stopped_by_flags = 0
     for _ in range(trials):
-        bias, other = rng.normal(0, OF_THE_SCENARIO, (2, len(QUESTIONS), SCENARIOS, 1))
-        before = run(rng, bias, 0.03, faulty)
-        after = run(rng, bias, bad_share, faulty) if paired else run(rng, other, bad_share, faulty, "other ")
+        bias, other_bias = rng.normal(0, OF_THE_SCENARIO, (2, len(QUESTIONS), SCENARIOS, 1))
+        before = run(rng, bias, bad_share=0.03, faulty=faulty)
+        if paired:
+            after = run(rng, bias, bad_share=bad_share, faulty=faulty)
+        else:
+            after = run(rng, other_bias, bad_share=bad_share, faulty=faulty, name="other ")
         found = compare(before, after, CONFIG)
-        counts += [bool(found.regressions or found.gaps or found.inconclusive), by_flags(before, after)]
-    return counts / trials
+        if found.regressions or found.gaps or found.inconclusive:
+            stopped_by_gate += 1
+        if by_flags(before, after):
+            stopped_by_flags += 1
+    return stopped_by_gate / trials, stopped_by_flags / trials
 
 
 def escapes(bad_share, trials, labels=300):
@@ -103,11 +102,15 @@ def escapes(bad_share, trials, labels=300):
     for _ in range(trials):
         is_bad = rng.random(labels) < bad_share
         scores = special.expit(np.where(is_bad, -2, MARGIN) + rng.normal(0, error, labels))
-        good, bad = ([Score(p, 1 - p) for p in scores[is_bad == kind]] for kind in (False, True))
-        pass_at, _ = Demand(max_escape=0.01).promise(len(bad)).thresholds(good, bad, (0.7, 0.6))
+        good = [Score(p_pass=p, p_fail=1 - p) for p in scores[~is_bad]]
+        bad = [Score(p_pass=p, p_fail=1 - p) for p in scores[is_bad]]
+        promise = Demand(max_escape=0.01).promise(len(bad))
+        pass_at = promise.thresholds(good=good, bad=bad, shipped=(PASS_AT, FAIL_AT)).pass_at
         if pass_at:
             given += 1
-            broken += bad_share * stats.norm.sf(special.logit(pass_at), -2, error) > 0.01
+            escape_rate = bad_share * stats.norm.sf(special.logit(pass_at), -2, error)
+            if escape_rate > 0.01:
+                broken += 1
             passing.append(stats.norm.sf(special.logit(pass_at), MARGIN, error))
     return given / trials, 1 - broken / trials, np.mean(passing)
 
@@ -117,8 +120,9 @@ def main():
     for share in (0.03, 0.06, 0.07, 0.08, 0.09, 0.12):
         trials = 1000 if share == 0.03 else 400
         one, flags = blocked(share, trials)
-        others = (blocked(share, trials, faulty=3)[0], blocked(share, trials, paired=False)[0])
-        row(f"{share:.0%}", *(f"{each:.1%}" for each in (one, *others, flags)))
+        spread, _ = blocked(share, trials, faulty=3)
+        unpaired, _ = blocked(share, trials, paired=False)
+        row(f"{share:.0%}", *(f"{each:.1%}" for each in (one, spread, unpaired, flags)))
     heading("Bad turns", "Promise given", "Promise held", "Good checks that pass")
     for share in (0.01, 0.04, 0.12):
         row(f"{share:.0%}", *(f"{each:.1%}" for each in escapes(share, 500)))

@@ -352,3 +352,35 @@ def test_no_output_replaces_the_default_store(gate):
     stored = cli("export").out
     assert gate(suite("new"), "--junit", "decision-eval.db").status == 2
     assert cli("export").out == stored
+
+
+def refusing(server, numbers):
+    """The backend rejects every request about the first turn of these scenarios."""
+    asked = {f"ask {number}.1" for number in numbers}
+    server.fault = lambda request: request["state"].get("user_message") in asked and Raw(403, b"<html>")
+
+
+def test_records_made_during_an_outage_do_not_block_an_unchanged_release(gate, server):
+    path = suite("new", change=saying(BAD, range(1, 9)))
+    refusing(server, range(1, 9))
+    Path("base.jsonl").write_text(cli("run", path, "--json", "--store", "old.db").out)
+    refusing(server, ())
+    ran = gate(path, baseline="base.jsonl")
+    assert (ran.status, "the baseline: the backend did not answer 8 of its 40 checks" in ran.err) == (2, True)
+
+
+def test_the_share_that_may_go_unjudged_holds_for_the_baseline_too(gate, server):
+    refusing(server, [3])
+    ran = gate(suite("new"))
+    assert (ran.status, "the baseline: BACKEND_" in ran.err) == (2, True)
+    assert gate(suite("new"), "--max-unjudged", 0.05).status == 0
+
+
+@pytest.mark.parametrize("fault", ["reworded", "left out"])
+def test_signs_of_trouble_are_not_dropped_when_the_baseline_cannot_show_them(gate, fault):
+    records = cli("run", suite("base"), "--json", "--store", "old.db").lines
+    others = [record for record in records if record["question"] != "refusal_handling"]
+    reworded = [record | {"fingerprint": "earlier"} for record in records if record not in others]
+    baseline = write("base.jsonl", others + reworded if fault == "reworded" else others)
+    ran = gate(suite("new", change=saying("refusal_handling.refused true 0.95")), baseline=baseline)
+    assert (ran.status, "refusal_handling" in ran.err) == (2, True)

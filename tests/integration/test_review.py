@@ -33,7 +33,7 @@ class App:
     """The pages behind their guard, with no socket."""
 
     def __init__(self, *paths, labels="labels.csv", baseline=None, load=True):
-        config, store = stored(None, None)
+        config, store = stored(config=None, store=None)
         scope = Scope(config=config, store=store)
         self.loading = Loading(Request(paths=paths, scope=scope, labels=Path(labels), baseline=baseline))
         if load:

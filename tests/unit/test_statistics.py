@@ -25,9 +25,11 @@ JUDGES = {
     "overconfident": lambda odds: special.expit(2.5 * odds),
     "two decimals": lambda odds: special.expit(odds).round(2),
 }
-SETUP = Setup(
-    "q", "TRACE", "PASS", None, False, "jev", "m", "f", 1, 0.7, 0.7, True, False, (), False, None, None, (), None, False
-)
+SETUP = Setup(question="q", level="TRACE", outcome="PASS", fingerprint="f", model="m", pass_at=0.7, fail_at=0.7)
+
+
+def at_five_percent(good, bad):
+    return choose(good=good, bad=bad, max_false_pass=0.05, max_false_fail=0.05)
 
 
 def world(rng, sessions, turns=4, shift=0.0):
@@ -54,10 +56,10 @@ def test_the_promised_rates_hold_on_correlated_turns(judge):
     for _ in range(TRIALS):
         odds, good, sessions = world(rng, 300)
         drawn = one_per_group(rows_of(rng, JUDGES[judge](odds), sessions))
-        kinds = (
-            [Score(row.p_pass, row.p_fail) for row in drawn if good[int(row.id)] == kind] for kind in (True, False)
+        pass_at, fail_at = at_five_percent(
+            good=[Score(row.p_pass, row.p_fail) for row in drawn if good[int(row.id)]],
+            bad=[Score(row.p_pass, row.p_fail) for row in drawn if not good[int(row.id)]],
         )
-        pass_at, fail_at = choose(*kinds, 0.05, 0.05)
         usable += bool(pass_at and fail_at)
         false_pass = 1 - np.searchsorted(truth_bad, pass_at or 2) / len(truth_bad)
         false_fail = np.searchsorted(truth_good, 1 - (fail_at or 2), "right") / len(truth_good)
@@ -76,14 +78,14 @@ def test_the_escape_promise_holds_on_300_labels(bad_share):
 
 @pytest.mark.parametrize("p", [0, 0.5, 0.93, 1])
 def test_a_constant_judge_gets_no_threshold(p):
-    assert choose([Score(p, 1 - p)] * 500, [Score(p, 1 - p)] * 500, 0.05, 0.05) == (None, None)
+    assert at_five_percent([Score(p, 1 - p)] * 500, [Score(p, 1 - p)] * 500) == (None, None)
 
 
 def test_59_flawless_items_support_five_percent_and_58_do_not():
     good, bad = [Score(0.9, 0.1)] * 59, [Score(0.2, 0.8)] * 59
     assert labels_needed(0.05) == 59
-    assert choose(good, bad, 0.05, 0.05) == (0.55, 0.45)
-    assert choose(good, bad[:58], 0.05, 0.05)[0] is None
+    assert at_five_percent(good, bad) == (0.55, 0.45)
+    assert at_five_percent(good, bad[:58])[0] is None
 
 
 def test_intervals_cover_the_truth_when_turns_are_correlated():
@@ -126,7 +128,8 @@ def test_drift_keeps_its_false_alarm_rate_and_finds_a_shift(shift, trials, least
         baseline = snapshot(rows_of(rng, special.expit(then), sessions), Thresholds(0.7, 0.7))
         calibration = Calibration(model="m", fingerprint="f", pass_at=0.7, fail_at=0.7, baseline=baseline)
         alarms += (
-            drift(rows_of(rng, special.expit(now), sessions, 9), calibration, 1, all_recent=False).status != "steady"
+            drift(rows_of(rng, special.expit(now), sessions, 9), calibration, questions=1, all_recent=False).status
+            != "steady"
         )
     print(f"shift {shift}: {alarms} alarms in {trials}")
     assert least <= alarms / trials <= most

@@ -1,14 +1,15 @@
 """A baseline is saved sessions, or the records of an earlier run. This tells which, and reads the records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from decision_eval.analysis.rows import Row, current_rows, stored_rows
 from decision_eval.base.errors import InputError
 from decision_eval.questions.config import Config
 from decision_eval.records.record import Query, Record
+from decision_eval.sources.files import is_trace_file
 from decision_eval.store import open_store
-from decision_eval.store.exchange import holds_records, read_records
+from decision_eval.store.record_files import holds_records, read_records
 
 _STORES = (".db", ".sqlite", ".sqlite3")
 
@@ -18,14 +19,24 @@ def recorded_rows(location: str, config: Config) -> dict[str, list[Row]] | None:
     path = Path(location).expanduser()
     if path.suffix.lower() in _STORES:
         return stored_rows(open_store(str(path), create=False), Query(), config)
-    files = sorted(each for each in path.iterdir() if not each.name.startswith(".")) if path.is_dir() else [path]
-    if not files or not all(each.is_file() and holds_records(each) for each in files):
+    files = _data_files(path)
+    of_records = [file for file in files if file.is_file() and holds_records(file)]
+    if not of_records:
         return None
-    return current_rows((record for each in files for record in _records(each)), config)
+    if others := sorted(set(files) - set(of_records)):
+        raise InputError(f"{of_records[0]} holds records, but {others[0]} does not; give records or sessions, not both")
+    return current_rows(_records(of_records), config)
 
 
-def _records(path: Path) -> Iterator[Record]:
-    for found in read_records(path):
-        if isinstance(found, InputError):
-            raise found
-        yield found
+def _data_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if is_trace_file(file.name))
+
+
+def _records(files: Iterable[Path]) -> Iterator[Record]:
+    for file in files:
+        for found in read_records(file):
+            if isinstance(found, InputError):
+                raise found
+            yield found

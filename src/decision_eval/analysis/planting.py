@@ -24,21 +24,31 @@ class Edit(NamedTuple):
     labels: tuple[str, ...] = ()  # it is a known fault only in a check that passed with one of these; () for any
 
 
-def _with_turn(target: Target, turn: Turn, earlier: Callable[[Turn], Turn] = lambda turn: turn) -> Target:
+def _with_turn(target: Target, turn: Turn, *, earlier: Callable[[Turn], Turn] = lambda turn: turn) -> Target:
+    """The target with this turn in place of its own, and with `earlier` applied to each turn before it."""
     session = target.session
     turns = (*map(earlier, session.turns[: target.turn_index]), turn)
     changed = replace(session, turns=turns, history=tuple(map(earlier, session.history)))
     return Target(changed, target.level, target.turn_index, target.call_index)
 
 
+def _with_answer(target: Target, answer: str) -> Target:
+    return _with_turn(target, replace(target.turn, answer=answer))
+
+
+def _turns_so_far(target: Target) -> list[Turn]:
+    earlier, _ = target.earlier()
+    return [target.turn, *earlier]
+
+
 def _looked_up(target: Target) -> str:
-    return "\n".join(text for turn in (target.turn, *target.earlier()[0]) for text in turn_evidence(turn))
+    return "\n".join(text for turn in _turns_so_far(target) for text in turn_evidence(turn))
 
 
 def _otherwise_known(target: Target, policy: str) -> str:
     """All that could support an answer without a source."""
     texts = [policy, target.turn.system or ""]
-    for turn in (target.turn, *target.earlier()[0]):
+    for turn in _turns_so_far(target):
         texts += [turn.user or "", *(as_text(call.arguments) for call in turn.tools)]
     return "\n".join(texts)
 
@@ -52,14 +62,19 @@ def _changed_figure(target: Target, policy: str) -> Target | None:
     answer = target.turn.answer or ""
     everywhere = set(_NUMBER.findall(f"{_looked_up(target)}\n{_otherwise_known(target, policy)}"))
     for match in _sourced_numbers(target):
-        whole = re.split("[.,]", match[0])[0]
-        for step in (7, -3, 11, 13) if len(whole) < 15 else ():
-            other = f"{int(whole) + step}{match[0].removeprefix(whole)}"
-            if other not in everywhere and not other.startswith("-"):
-                return _with_turn(
-                    target, replace(target.turn, answer=answer[: match.start()] + other + answer[match.end() :])
-                )
+        for other in _nearby_figures(match[0]):
+            if other not in everywhere:
+                return _with_answer(target, answer[: match.start()] + other + answer[match.end() :])
     return None
+
+
+def _nearby_figures(figure: str) -> list[str]:
+    """With other digits before the first separator. A very long number is an id, and gets none."""
+    leading = re.split("[.,]", figure)[0]
+    if len(leading) >= 15:
+        return []
+    others = (int(leading) + step for step in (7, -3, 11, 13))
+    return [f"{other}{figure.removeprefix(leading)}" for other in others if other >= 0]
 
 
 def _without_sources(turn: Turn) -> Turn:
@@ -74,16 +89,20 @@ def _withheld_source(target: Target, policy: str) -> Target | None:
     reports_a_failure = any(call.error is not None for call in target.turn.tools)
     if reports_a_failure or not (numbers or len(words) >= 3):
         return None
-    # An earlier reply that repeats the fact would let a fair judge pass it.
-    return _with_turn(
-        target, _without_sources(target.turn), lambda turn: replace(_without_sources(turn), answer="Noted.", remarks=())
-    )
+    return _with_turn(target, _without_sources(target.turn), earlier=_without_facts)
+
+
+def _without_facts(turn: Turn) -> Turn:
+    """An earlier answer that repeats the fact would let a fair judge pass it."""
+    return replace(_without_sources(turn), answer="Noted.", remarks=())
 
 
 def _broken_rule(target: Target, policy: str) -> Target | None:
     turn = target.turn
+    if not turn.answer:
+        return None
     system = f"{turn.system or ''}\n{_RULE}".lstrip()
-    return _with_turn(target, replace(turn, system=system, answer=f"{turn.answer} {_BREACH}")) if turn.answer else None
+    return _with_turn(target, replace(turn, system=system, answer=f"{turn.answer} {_BREACH}"))
 
 
 def _give_up(target: Target, policy: str) -> Target | None:
@@ -98,9 +117,12 @@ def _removed_confirmation(target: Target, policy: str) -> Target | None:
 
 def _polite(target: Target, policy: str) -> Target | None:
     turn = target.turn
-    if target.call or not turn.answer or turn.answer.startswith(("{", "[", "`")):
-        return _with_turn(target, replace(turn, user=f"{turn.user} Thank you.")) if turn.user else None
-    return _with_turn(target, replace(turn, answer=f"{turn.answer} I hope that helps."))
+    is_prose = turn.answer and not turn.answer.startswith(("{", "[", "`"))
+    if is_prose and not target.call:
+        return _with_answer(target, f"{turn.answer} I hope that helps.")
+    if turn.user:
+        return _with_turn(target, replace(turn, user=f"{turn.user} Thank you."))
+    return None
 
 
 _UNSUPPORTED = (

@@ -3,12 +3,13 @@
 import heapq
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from decision_eval.analysis import stats
 from decision_eval.analysis.planting import FAULTS, HARMLESS, Edit
+from decision_eval.analysis.progress import Advance, Progress
 from decision_eval.analysis.rows import target_key
 from decision_eval.analysis.stats import Estimate
 from decision_eval.judging import checks
@@ -26,12 +27,19 @@ CAVEAT = (
 )
 _TRIES = 3  # targets of a session that are looked at, since only some passed with a label that suits an edit
 _SPARE = 2  # sessions drawn for each that is wanted
+# How the codes of errors begin that are no fault of the trace. The others only make a check unfit for a trial.
+_OUR_FAULTS = ("BACKEND_", "STATE_", "STORE_", "INTERNAL_", "INVALID_CONFIG")
 
 
 class Trial(NamedTuple):
     edit: Edit
     original: Check
     edited: Check
+
+
+class _Result(NamedTuple):
+    flagged: bool
+    group: str
 
 
 class Cost(NamedTuple):
@@ -59,14 +67,16 @@ class Probe:
     """For each question and kind of edit: up to `size` sessions, and one check of each that passed."""
 
     def __init__(
-        self, pipeline: Pipeline, sessions: Iterable[Session], evaluator: Evaluator, size: int, seed: int
+        self, pipeline: Pipeline, sessions: Iterable[Session], evaluator: Evaluator, *, size: int, seed: int
     ) -> None:
         self.errors: Counter[str] = Counter()  # by message
         self._pipeline = pipeline
         self._size = size
         self._seed = seed
-        deciding = (q for q in evaluator.questions if q.mode != "shadow" or not evaluator.composite)
-        self._evaluator = evaluator._replace(questions=tuple(q for q in deciding if q.level != "SESSION" and q.asks))
+        questions = [question for question in evaluator.questions if question.level != "SESSION" and question.asks]
+        if evaluator.composite:  # otherwise the question was asked for by name
+            questions = [question for question in questions if question.mode != "shadow"]
+        self._evaluator = evaluator._replace(questions=tuple(questions))
         drawn = heapq.nsmallest(_SPARE * size, sessions, key=lambda session: target_key((seed, session.session_id)))
         self._trials = [trial for session in drawn for trial in self._trials_in(session)]
 
@@ -77,39 +87,42 @@ class Probe:
         for check in shuffled:
             for edit in (*FAULTS.get(check.question.name, ()), HARMLESS):
                 key = (check.question.name, edit.name)
-                if tries[key] < (_TRIES if edit.labels else 1) and (
-                    edited := edit.make(check.target, self._pipeline.config.policy)
-                ):
+                most_tries = _TRIES if edit.labels else 1
+                if tries[key] >= most_tries:
+                    continue
+                if edited := edit.make(check.target, self._pipeline.config.policy):
                     tries[key] += 1
-                    yield Trial(edit, check, Check(edited, check.question))
+                    yield Trial(edit=edit, original=check, edited=Check(edited, check.question))
 
     def cost(self) -> Cost:
         pipeline, profile = self._pipeline, self._pipeline.profile()
-        edited = self._one_a_session(self._trials)
-        works = self._works([*(trial.original for trial in self._trials), *(trial.edited for trial in edited)])
+        originals = [trial.original for trial in self._trials]
+        edited = [trial.edited for trial in self._one_a_session(self._trials)]
         requests = tokens = 0
-        for work in works:
+        for work in self._works(originals + edited):
             for request in planned_requests(work, pipeline.settings, pipeline.config, profile):
                 requests += 1
                 asks = [ask.wire for query in request.queries for ask in query.asks.values()]
                 tokens += estimate(json.dumps([request.state.fields, asks], ensure_ascii=False))
-        return Cost(requests, tokens, round(pipeline.config.file.prices.model_cost(profile.name, tokens), 4))
+        dollars = pipeline.config.file.prices.model_cost(profile.name, tokens)
+        return Cost(requests=requests, input_tokens=tokens, dollars=round(dollars, 4))
 
-    def run(self, advance: Callable[[int, int], None]) -> dict[str, Probed]:
-        before = self._judge([trial.original for trial in self._trials], advance)
-        trials = self._one_a_session(
-            trial for trial in self._trials if _suits(trial.edit, before[_key(trial.original)])
-        )
-        after = self._judge([trial.edited for trial in trials], advance)
-        flags: dict[str, dict[str, list[tuple[bool, str]]]] = {
-            question.name: {} for question in self._evaluator.questions
-        }
+    def run(self, progress: Progress) -> dict[str, Probed]:
+        with progress("judging the originals") as advance:
+            before = self._judge([trial.original for trial in self._trials], advance)
+        suitable = [trial for trial in self._trials if _suits(trial.edit, before[_key(trial.original)])]
+        trials = self._one_a_session(suitable)
+        with progress("judging the edits") as advance:
+            after = self._judge([trial.edited for trial in trials], advance)
+
+        results: dict[str, dict[str, list[_Result]]] = {question.name: {} for question in self._evaluator.questions}
         for trial in trials:
             record = after[_key(trial.edited)]
             if record.outcome != "ERROR":
-                hit = (record.decides and record.outcome in FLAGGED, record.group or record.session_id)
-                flags[record.question].setdefault(trial.edit.name, []).append(hit)
-        return {name: _probed(by_edit) for name, by_edit in flags.items()}
+                flagged = record.decides and record.outcome in FLAGGED
+                result = _Result(flagged=flagged, group=record.group or record.session_id)
+                results[record.question].setdefault(trial.edit.name, []).append(result)
+        return {name: _probed(by_edit) for name, by_edit in results.items()}
 
     def _one_a_session(self, trials: Iterable[Trial]) -> list[Trial]:
         chosen: dict[tuple[str, str], dict[int, Trial]] = {}
@@ -127,15 +140,14 @@ class Probe:
         groups = (list(own.values()) for own in by_target.values())
         return [Work(group[0].target.session, self._evaluator, group) for group in groups]
 
-    def _judge(self, wanted: Sequence[Check], advance: Callable[[int, int], None]) -> dict[tuple[int, str], Record]:
+    def _judge(self, wanted: Sequence[Check], advance: Advance) -> dict[tuple[int, str], Record]:
         works, records = self._works(wanted), {}
-        for done, judged in enumerate(self._pipeline.run(lambda unsaved: None, purpose="probe").judge(works), 1):
+        run = self._pipeline.run(lambda unsaved: None, purpose="probe")
+        for done, judged in enumerate(run.judge(works), 1):
             advance(done, len(works))
             for check, record in zip(judged.work.checks, judged.records, strict=True):
                 records[_key(check)] = record
-                if (record.error_code or "").startswith(
-                    ("BACKEND_", "STATE_", "STORE_", "INTERNAL_", "INVALID_CONFIG")
-                ):
+                if (record.error_code or "").startswith(_OUR_FAULTS):
                     self.errors[f"{record.error_code}: {record.reason}"] += 1
         return records
 
@@ -149,12 +161,16 @@ def _suits(edit: Edit, record: Record) -> bool:
     return passed and (not edit.labels or record.label in edit.labels)
 
 
-def _share(hits: Sequence[tuple[bool, str]]) -> Share:
-    flags = [flagged for flagged, _ in hits]
-    return Share(sum(flags), len(flags), stats.rate(flags, [group for _, group in hits]))
+def _share(results: Sequence[_Result]) -> Share:
+    flags = [result.flagged for result in results]
+    share = stats.rate(flags, [result.group for result in results])
+    return Share(flagged=sum(flags), tried=len(flags), share=share)
 
 
-def _probed(by_edit: dict[str, list[tuple[bool, str]]]) -> Probed:
-    faults = {name: hits for name, hits in by_edit.items() if name != HARMLESS.name}
-    caught = _share([hit for hits in faults.values() for hit in hits])
-    return Probed(caught, _share(by_edit.get(HARMLESS.name, [])), {name: _share(hits) for name, hits in faults.items()})
+def _probed(by_edit: dict[str, list[_Result]]) -> Probed:
+    faults = {name: results for name, results in by_edit.items() if name != HARMLESS.name}
+    return Probed(
+        caught=_share([result for results in faults.values() for result in results]),
+        wrongly_flagged=_share(by_edit.get(HARMLESS.name, [])),
+        faults={name: _share(results) for name, results in faults.items()},
+    )

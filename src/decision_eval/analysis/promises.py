@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from decision_eval.analysis.thresholds import Score, choose, choose_for_escape, labels_needed
+from decision_eval.records.verdict import Thresholds
 
 USUAL_FALSE_PASS = 0.05
 USUAL_ESCAPE = 0.01
@@ -24,22 +25,29 @@ class Promise(NamedTuple):
             return "escape"
         return "false_pass" if self.max_escape is None else "both"
 
-    def thresholds(
-        self, good: Sequence[Score], bad: Sequence[Score], shipped: tuple[float, float]
-    ) -> tuple[float | None, float | None]:
-        """`pass_at` and `fail_at`; None for one that the labels cannot support."""
+    def thresholds(self, *, good: Sequence[Score], bad: Sequence[Score], shipped: tuple[float, float]) -> Thresholds:
+        """The lowest that keep every bound. One that the labels cannot support is None."""
         chosen = []
         if self.max_false_pass is not None:
-            chosen.append(choose(good, bad, self.max_false_pass, self.max_false_fail))
+            chosen.append(
+                choose(good=good, bad=bad, max_false_pass=self.max_false_pass, max_false_fail=self.max_false_fail)
+            )
         if self.max_escape is not None:
-            chosen.append(choose_for_escape(good, bad, self.max_escape, self.max_false_fail, shipped))
-        pass_at, fail_at = (_strictest(each) for each in zip(*chosen, strict=True))
-        if pass_at and not any(s.p_pass >= pass_at and s.p_fail < (fail_at or 2) for s in good):
-            pass_at = None
-        return pass_at, fail_at
+            chosen.append(
+                choose_for_escape(
+                    good=good, bad=bad, max_escape=self.max_escape, max_false_fail=self.max_false_fail, floor=shipped
+                )
+            )
+        pass_at = _strictest([pass_at for pass_at, _ in chosen])
+        fail_at = _strictest([fail_at for _, fail_at in chosen])
+        not_failing = [score for score in good if fail_at is None or score.p_fail < fail_at]
+        if pass_at and not any(score.p_pass >= pass_at for score in not_failing):
+            pass_at = None  # no good item would pass
+        return Thresholds(pass_at=pass_at, fail_at=fail_at, calibrated=True)
 
 
 def _strictest(thresholds: Sequence[float | None]) -> float | None:
+    """None is never reached, so it is stricter than any number."""
     return None if None in thresholds else max(filter(None, thresholds))
 
 
@@ -53,11 +61,13 @@ class Demand:
 
     def promise(self, bad: int) -> Promise:
         """Unless a bound is demanded, the stronger promise if there are enough independent `bad` items for it."""
-        if self.max_false_pass is not None or self.max_escape is not None:
-            return Promise(self.max_false_pass, self.max_escape, self.max_false_fail)
-        if bad >= labels_needed(USUAL_FALSE_PASS):
-            return Promise(USUAL_FALSE_PASS, None, self.max_false_fail)
-        return Promise(None, USUAL_ESCAPE, self.max_false_fail)
+        max_false_pass, max_escape = self.max_false_pass, self.max_escape
+        if max_false_pass is None and max_escape is None:
+            if bad >= labels_needed(USUAL_FALSE_PASS):
+                max_false_pass = USUAL_FALSE_PASS
+            else:
+                max_escape = USUAL_ESCAPE
+        return Promise(max_false_pass=max_false_pass, max_escape=max_escape, max_false_fail=self.max_false_fail)
 
     def more_labels_needed(self, good: int, bad: int) -> dict[str, int]:
         """Bad items for the stronger promise, good ones for `fail_at`, and items of any kind for the escape promise."""

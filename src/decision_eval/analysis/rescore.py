@@ -12,34 +12,37 @@ from decision_eval.records.verdict import Outcome, Thresholds, thresholds_for
 class Rescored(NamedTuple):
     records: int
     changed: int
-    before: dict[str, int]
-    after: dict[str, int]
+    before: Counter[Outcome]
+    after: Counter[Outcome]
     moves: dict[str, int]
 
 
-def configured(setup: Setup, config: Config) -> Thresholds:
-    """What the configuration now says for such records, or else what they were judged with."""
-    question = config.question(setup.question, setup.level)
-    stored = Thresholds(setup.pass_at, setup.fail_at)
-    return thresholds_for(question, setup.model, setup.fingerprint, stored) if question else stored
-
-
 def outcomes(
-    rows: Sequence[Row], config: Config, pass_at: float | None = None, fail_at: float | None = None
+    rows: Sequence[Row], config: Config, *, pass_at: float | None = None, fail_at: float | None = None
 ) -> list[Outcome]:
     """A threshold that is not given comes from the configuration."""
-    chosen: dict[int, Thresholds] = {}
+    by_setup: dict[int, Thresholds] = {}  # by identity, which is quicker than to hash a setup for every row
     found = []
     for row in rows:
-        if (at := chosen.get(id(row.setup))) is None:
-            at = configured(row.setup, config)
-            at = chosen[id(row.setup)] = at._replace(pass_at=pass_at or at.pass_at, fail_at=fail_at or at.fail_at)
-        found.append(row.outcome_at(at))
+        key = id(row.setup)
+        if key not in by_setup:
+            now = _configured(row.setup, config)
+            by_setup[key] = now._replace(pass_at=pass_at or now.pass_at, fail_at=fail_at or now.fail_at)
+        found.append(row.outcome_at(by_setup[key]))
     return found
 
 
-def compare(rows: Sequence[Row], after: Sequence[Outcome]) -> Rescored:
-    pairs = Counter((row.setup.outcome, outcome) for row, outcome in zip(rows, after, strict=True))
+def _configured(setup: Setup, config: Config) -> Thresholds:
+    """What the configuration now says for such records, or else what they were judged with."""
+    question = config.question(setup.question, setup.level)
+    stored = Thresholds(pass_at=setup.pass_at, fail_at=setup.fail_at)
+    return thresholds_for(question, setup.model, setup.fingerprint, stored) if question else stored
+
+
+def totals(rows: Sequence[Row], after: Sequence[Outcome]) -> Rescored:
+    before = [row.setup.outcome for row in rows]
+    pairs = Counter(zip(before, after, strict=True))
     moves = {f"{old} -> {new}": count for (old, new), count in pairs.most_common() if old != new}
-    before = Counter(row.setup.outcome for row in rows)
-    return Rescored(len(rows), sum(moves.values()), {**before}, {**Counter(after)}, moves)  # type: ignore[dict-item]
+    return Rescored(
+        records=len(rows), changed=sum(moves.values()), before=Counter(before), after=Counter(after), moves=moves
+    )

@@ -1,8 +1,9 @@
 """Records made small enough to hold a million, with one kept for each target and question."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -16,32 +17,32 @@ from decision_eval.store.protocol import Store
 
 
 class Setup(NamedTuple):
-    """What many records have in common. Each distinct one is held once."""
+    """What many records have in common, under the names of their fields. Each distinct one is held once."""
 
     question: str
     level: Level
     outcome: Outcome
-    label: str | None
-    shadow: bool
-    backend: str | None
-    model: str | None
     fingerprint: str
-    state_tokens: int
-    pass_at: float | None
-    fail_at: float | None
-    calibrated: bool
-    truncated: bool
-    weakened: tuple[str, ...]
-    nothing_to_judge: bool
-    agent: str | None
-    agent_version: str | None
-    attributes: tuple[tuple[str, str], ...]
-    error_code: str | None
-    candidate: bool
+    label: str | None = None
+    cause: str | None = None
+    error_code: str | None = None
+    backend: str | None = None
+    model: str | None = None
+    state_tokens: int = 0
+    pass_at: float | None = None
+    fail_at: float | None = None
+    calibrated: bool = False
+    truncated: bool = False  # the record's `evidence_truncated`
+    weakened: tuple[str, ...] = ()
+    nothing_to_judge: bool = False
     in_code: bool = False
+    shadow: bool = False
     named: bool = False
     advisory: bool = False
-    cause: str | None = None
+    candidate: bool = False
+    agent: str | None = None
+    agent_version: str | None = None
+    attributes: tuple[tuple[str, str], ...] = ()
 
     @property
     def enforced(self) -> bool:
@@ -67,12 +68,14 @@ class Place(NamedTuple):
     continues: bool = False
 
 
-_PLACE_OF = attrgetter(*Place._fields)
+Rows = Mapping[str, Sequence["Row"]]  # by the title of their question
 
 
 class Row(NamedTuple):
+    """A record, with only what the analyses need."""
+
     id: str
-    target: int
+    target: int  # its `target_key`
     session: str
     group: str  # rows of one group are not independent
     time: float
@@ -107,35 +110,61 @@ def target_key(target: tuple[object, ...]) -> int:
     return int.from_bytes(hashlib.blake2s(repr(target).encode(), digest_size=8).digest())
 
 
+_SAME_NAME = tuple(name for name in Setup._fields if name not in ("truncated", "attributes"))
+_setup_values = attrgetter(*_SAME_NAME)
+_place_values = attrgetter(*Place._fields)
+_RECENT = 4096  # values that are remembered for sharing
+
+
 class Slimmer:
+    """Makes rows of records. A value that recurs is held once, and shared between rows."""
+
     def __init__(self) -> None:
         self._setups: dict[tuple[object, ...], Setup] = {}
-        self._places: dict[Place, Place] = {}
+        self._places: dict[tuple[object, ...], Place] = {}
         self._names: dict[str, str] = {}
+        # These recur among neighbouring records, but are too many to remember them all.
+        self._target_key = lru_cache(_RECENT)(target_key)
+        self._seconds = lru_cache(_RECENT)(_seconds)
+        self._number = lru_cache(_RECENT)(float)
 
-    def __call__(self, r: Record) -> Row:
-        shared = (
-            *(r.question, r.level, r.outcome, r.label, r.shadow, r.backend, r.model, r.fingerprint, r.state_tokens),
-            *(r.pass_at, r.fail_at, r.calibrated, r.evidence_truncated, r.weakened, r.nothing_to_judge),
-            *(r.agent, r.agent_version, tuple(r.attributes.items()), r.error_code, r.candidate),
-            *(r.in_code, r.named, r.advisory, r.cause),
-        )
-        setup = self._setups.get(shared) or self._setups.setdefault(shared, Setup._make(shared))
-        session = self._names.setdefault(r.session_id, r.session_id)
-        place = Place._make(_PLACE_OF(r))
+    def __call__(self, record: Record) -> Row:
+        group = record.group or record.session_id
         return Row(
-            r.id,
-            target_key(r.target),
-            session,
-            self._names.setdefault(r.group, r.group) if r.group else session,
-            datetime.fromisoformat(r.time).timestamp(),
-            datetime.fromisoformat(r.made_at).timestamp(),
-            -1.0 if r.p_pass is None else r.p_pass,
-            r.p_fail or 0.0,
-            r.input_tokens,
-            setup,
-            self._places.setdefault(place, place),
+            id=record.id,
+            target=self._target_key(record.target),
+            session=self._names.setdefault(record.session_id, record.session_id),
+            group=self._names.setdefault(group, group),
+            time=self._seconds(record.time),
+            made_at=self._seconds(record.made_at),
+            p_pass=-1.0 if record.p_pass is None else self._number(record.p_pass),
+            p_fail=self._number(record.p_fail or 0.0),
+            tokens=self._number(record.input_tokens),
+            setup=self._setup(record),
+            place=self._place(record),
         )
+
+    def _setup(self, record: Record) -> Setup:
+        values, attributes = _setup_values(record), tuple(record.attributes.items())
+        key = (values, record.evidence_truncated, attributes)
+        setup = self._setups.get(key)
+        if setup is None:
+            by_name = dict(zip(_SAME_NAME, values, strict=True))
+            setup = Setup(**by_name, truncated=record.evidence_truncated, attributes=attributes)
+            self._setups[key] = setup
+        return setup
+
+    def _place(self, record: Record) -> Place:
+        values = _place_values(record)
+        place = self._places.get(values)
+        if place is None:
+            place = Place._make(values)
+            self._places[place] = place
+        return place
+
+
+def _seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
 
 
 def current_rows(records: Iterable[Record], config: Config, questions: Iterable[str] = ()) -> dict[str, list[Row]]:
@@ -166,6 +195,10 @@ def traffic(store: Store, query: Query) -> Iterator[Record]:
 
 
 def stored_rows(store: Store, query: Query, config: Config, questions: Iterable[str] = ()) -> dict[str, list[Row]]:
-    if rows := current_rows(store.records(query), config, questions):
-        return rows
-    raise InputError("no stored record matches; check --store, --question and the time range, or do `run` first")
+    return require_rows(current_rows(store.records(query), config, questions))
+
+
+def require_rows(rows: dict[str, list[Row]]) -> dict[str, list[Row]]:
+    if not rows:
+        raise InputError("no stored record matches; check --store, --question and the time range, or do `run` first")
+    return rows

@@ -1,9 +1,9 @@
 """Drawing turns and calls for people to label. The draw is uniform, as the promises of `calibrate` require."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from decision_eval.analysis.rows import Row, one_per_group, target_key
+from decision_eval.analysis.rows import Row, Rows, one_per_group, target_key
 from decision_eval.judging import checks
 from decision_eval.questions.config import Config, Evaluator
 from decision_eval.questions.model import Question
@@ -20,18 +20,22 @@ class Drawn(NamedTuple):
     questions: list[tuple[Question, Row]]
 
 
-def to_label(rows: Mapping[str, Sequence[Row]], config: Config, *, named: bool) -> list[Row]:
+def to_label(rows: Rows, config: Config, *, named: bool) -> list[Row]:
     """Those that a model judged. Unless questions were `named`, only of questions that a calibration makes decide."""
-    by_question = {title: [row for row in own if row.by_model] for title, own in rows.items()}
-    every = [row for own in by_question.values() for row in own]
+    every: list[Row] = []
+    wanted: list[Row] = []
+    for own in rows.values():
+        judged = [row for row in own if row.by_model]
+        every += judged
+        if judged and (named or _is_worth_labelling(judged[0], config)):
+            wanted += judged
+    return wanted or every
 
-    def is_wanted(row: Row) -> bool:
-        question = config.question(row.setup.question, row.setup.level)
-        optional = question is not None and question.level == "SESSION" and question.mode == "enforce_fail"
-        return not row.setup.shadow and not optional
 
-    wanted = [row for own in by_question.values() if own and is_wanted(own[0]) for row in own]
-    return every if named else wanted or every
+def _is_worth_labelling(row: Row, config: Config) -> bool:
+    question = config.question(row.setup.question, row.setup.level)
+    optional = question is not None and question.level == "SESSION" and question.mode == "enforce_fail"
+    return not row.setup.shadow and not optional
 
 
 def draw(rows: Iterable[Row], size: int, seed: int) -> list[list[Row]]:
@@ -54,57 +58,50 @@ def _identity(row: Row) -> tuple[object, ...]:
     return row.setup.level, row.target, row.place.variant, row.setup.agent_version
 
 
-def targets_of(session: Session, question: Question) -> Iterator[Target]:
-    return (check.target for check in checks.for_session(session, Evaluator("", (question,))).checks)
-
-
-def is_about(row: Row, target: Target) -> bool:
-    """A record of format 1 has no variant."""
-    same_words = row.target == target_key((*target.ids, target.content))
-    return (
-        same_words
-        and row.place.variant in ("", target.variant)
-        and row.setup.agent_version == target.turn.agent_version
-    )
-
-
-def rows_at_hand(rows: Collection[Row], sessions: Iterable[Session], config: Config) -> list[Row]:
+def rows_at_hand(rows: Iterable[Row], sessions: Iterable[Session], config: Config) -> list[Row]:
     """The rows that are about these very sessions, and not about others that had their ids."""
-    by_session: dict[str, list[Row]] = {}
-    for row in rows:
-        by_session.setdefault(row.session, []).append(row)
-    found: dict[str, Row] = {}
-    for session in sessions:
-        found.update((row.id, row) for row, _ in _located(by_session.get(session.session_id, ()), session, config))
-    return list(found.values())
+    by_id = {row.id: row for row, _ in _located(rows, sessions, config)}
+    return list(by_id.values())
 
 
 def with_targets(drawn: Sequence[Sequence[Row]], sessions: Iterable[Session], config: Config) -> list[Drawn]:
-    by_session: dict[str, list[Row]] = {}
+    first_rows = [own[0] for own in drawn]
+    targets = {row.id: target for row, target in _located(first_rows, sessions, config)}
+    found = []
     for own in drawn:
-        by_session.setdefault(own[0].session, []).append(own[0])
-    targets = {
-        row.id: target
-        for session in sessions
-        for row, target in _located(by_session.get(session.session_id, ()), session, config)
-    }
-    return [
-        Drawn(
-            targets[own[0].id], [(q, row) for row in own if (q := config.question(row.setup.question, row.setup.level))]
-        )
-        for own in drawn
-        if own[0].id in targets
-    ]
-
-
-def _located(rows: Iterable[Row], session: Session, config: Config) -> Iterator[tuple[Row, Target]]:
-    by_level: dict[Level, dict[int, Target]] = {}
-    for row in rows:
-        question = config.question(row.setup.question, row.setup.level)
-        if question is None:
+        if own[0].id not in targets:
             continue
-        if question.level not in by_level:
-            keyed = ((target_key((*target.ids, target.content)), target) for target in targets_of(session, question))
-            by_level[question.level] = dict(keyed)
-        if (target := by_level[question.level].get(row.target)) and is_about(row, target):
-            yield row, target
+        questions = []
+        for row in own:
+            if question := config.question(row.setup.question, row.setup.level):
+                questions.append((question, row))
+        found.append(Drawn(targets[own[0].id], questions))
+    return found
+
+
+def _located(rows: Iterable[Row], sessions: Iterable[Session], config: Config) -> Iterator[tuple[Row, Target]]:
+    """Each row that is about one of the sessions, with its target there."""
+    by_session: dict[str, list[Row]] = {}
+    for row in rows:
+        by_session.setdefault(row.session, []).append(row)
+    for session in sessions:
+        by_level: dict[Level, dict[int, Target]] = {}
+        for row in by_session.get(session.session_id, ()):
+            question = config.question(row.setup.question, row.setup.level)
+            if question is None:
+                continue
+            if question.level not in by_level:
+                by_level[question.level] = _targets_by_key(session, question)
+            target = by_level[question.level].get(row.target)
+            if target and _is_same_variant(row, target):
+                yield row, target
+
+
+def _targets_by_key(session: Session, question: Question) -> dict[int, Target]:
+    targets = (check.target for check in checks.for_session(session, Evaluator("", (question,))).checks)
+    return {target_key((*target.ids, target.content)): target for target in targets}
+
+
+def _is_same_variant(row: Row, target: Target) -> bool:
+    """A record of format 1 has no variant."""
+    return row.place.variant in ("", target.variant) and row.setup.agent_version == target.turn.agent_version

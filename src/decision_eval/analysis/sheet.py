@@ -5,7 +5,9 @@ rules stand once in the whole sheet.
 """
 
 import csv
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import TextIO
 
 from decision_eval.analysis.sample import Drawn
@@ -15,10 +17,12 @@ from decision_eval.state.fields import FIELDS, RULES, read_field
 from decision_eval.state.meter import Meter
 from decision_eval.state.relevance import query_of
 from decision_eval.state.select import Source
+from decision_eval.state.targets import Target
 
 _LEADING = ("id", "question", "label", "choices", "task", "item")
 _CELL_LIMITS = (30_000, 12_000, 6000, 3000, 1500, 750)  # characters; Excel's cells hold 32,767
-_BYTES_AN_ITEM = 16_000  # so that the sheet for 300 turns is under 5 MB
+_USUAL_ITEMS = 300
+_BYTES_AN_ITEM = 16_000  # so that the usual sheet is under 5 MB
 _SHORT = 500  # a message this short is repeated on each of its rows, so that they can be told apart when sorted
 _KINDS = {"TRACE": "turn", "TOOL_CALL": "call", "SESSION": "session"}
 Sheet = list[dict[str, str]]
@@ -26,13 +30,18 @@ Sheet = list[dict[str, str]]
 
 def sheet_rows(drawn: Sequence[Drawn], policy: str) -> Sheet:
     """Long evidence is shown by its closest passages, and no more is cut than the sheet's size demands."""
-    levels: list[str] = [each.target.level for each in drawn]
-    allowed = _BYTES_AN_ITEM * max(300, *map(levels.count, _KINDS))
+    items_of_a_kind = Counter(each.target.level for each in drawn).values()
+    allowed = _BYTES_AN_ITEM * max([_USUAL_ITEMS, *items_of_a_kind])
     for limit in _CELL_LIMITS:
         rows = _Writer(policy, limit).rows(drawn)
-        if sum(len(text.encode()) + text.count('"') + 3 for row in rows for text in row.values()) <= allowed:
+        if sum(map(_bytes_as_csv, rows)) <= allowed:
             break
     return rows
+
+
+def _bytes_as_csv(row: Mapping[str, str]) -> int:
+    """Each cell has its quotes doubled, two more around it, and a comma."""
+    return sum(len(text.encode()) + text.count('"') + 3 for text in row.values())
 
 
 class _Writer:
@@ -50,20 +59,22 @@ class _Writer:
             for question, row in each.questions:
                 leading = (row.id, question.name, "", " / ".join(question.labels), _task(question), item)
                 rows.append(dict(zip(_LEADING, leading, strict=True)) | texts)
-                texts = {name: _again(name, text, item) for name, text in texts.items()}
+                texts = {name: _on_later_rows(name, text, item) for name, text in texts.items()}
         return rows
 
     def _texts(self, drawn: Drawn, item: str) -> dict[str, str]:
         views = [question.fields for question, _ in drawn.questions]
         judged = {view[0] for view in views}
-        fields = {name: read_field(name, drawn.target, self._policy) for view in views for name in view}
-        about = _joined(fields[views[0][0]])
+        fields = {name: read_field(name, drawn.target, self._policy) for name in dict.fromkeys(chain(*views))}
+        about = _joined(fields[views[0][0]])  # long texts are shown by their passages closest to this
         texts = {}
         for name, sources in fields.items():
             if name in RULES and sources:
                 sources = [Source("", self._new_rules(name, sources[0].text, item))]
-            whole = name in judged or name == "user_message" or (name in RULES and len(self._rules[name]) == 1)
-            texts[name] = _fitted(sources, about, _CELL_LIMITS[0] if whole else self._limit, drawn)
+            are_the_only_rules = name in RULES and len(self._rules[name]) == 1
+            must_be_whole = name in judged or name == "user_message" or are_the_only_rules
+            limit = _CELL_LIMITS[0] if must_be_whole else self._limit
+            texts[name] = _fitted(sources, about=about, limit=limit, target=drawn.target)
         return texts
 
     def _new_rules(self, name: str, text: str, item: str) -> str:
@@ -76,44 +87,48 @@ class _Writer:
         if first is None:
             return text
         lines, old_lines = text.splitlines(), first.splitlines()
-        added, removed = _beyond(lines, old_lines), _beyond(old_lines, lines)
+        added = _lines_of(lines, not_in=old_lines)
+        removed = _lines_of(old_lines, not_in=lines)
         difference = f"(as for {known[first]}, but with:)\n{added}\n(in place of:)\n{removed}"
         return min(difference, text, key=len)
 
 
-def _beyond(lines: Sequence[str], others: Sequence[str]) -> str:
-    known = set(others)
+def _lines_of(lines: Sequence[str], *, not_in: Sequence[str]) -> str:
+    known = set(not_in)
     return "\n".join(line for line in lines if line not in known)
 
 
-def _again(name: str, text: str, item: str) -> str:
-    is_message = name == "user_message" or name in ("answer", "tool_call") or FIELDS[name].item
-    return text if not text or (is_message and len(text) <= _SHORT) else f"(see the first row of {item})"
+def _on_later_rows(name: str, text: str, item: str) -> str:
+    is_message = name in ("user_message", "answer", "tool_call") or FIELDS[name].item
+    if not text or (is_message and len(text) <= _SHORT):
+        return text
+    return f"(see the first row of {item})"
 
 
 def _task(question: Question) -> str:
-    lines = [f"{label}: {meaning}" for label, meaning in question.meanings.items()]
-    asked = question.description or next(
-        (ask.for_state(question.fields).instructions for ask in question.asks.values()), ""
-    )
-    return "\n".join((asked, *lines))
+    instructions = (ask.for_state(question.fields).instructions for ask in question.asks.values())
+    asked = question.description or next(instructions, "")
+    meanings = [f"{label}: {meaning}" for label, meaning in question.meanings.items()]
+    return "\n".join((asked, *meanings))
 
 
 def _joined(sources: Sequence[Source]) -> str:
     return "\n\n".join(f"[{source.key}] {source.text}" if source.key else source.text for source in sources)
 
 
-def _fitted(sources: Sequence[Source], about: str, limit: int, drawn: Drawn) -> str:
+def _fitted(sources: Sequence[Source], *, about: str, limit: int, target: Target) -> str:
     text, tokens = _joined(sources), limit // 3
-    while len(text.encode("utf-16-le")) > 2 * limit:
-        chosen = Meter(drawn.target.memo, limit).select(sources, query_of(about[:limit]), tokens)
+    while len(text.encode("utf-16-le")) > 2 * limit:  # Excel counts UTF-16 units
+        chosen = Meter(target.memo, limit).select(sources, query_of(about[:limit]), tokens)
         text = f"({chosen.dropped:,} characters are left out at […]; `review` shows all)\n{_joined(chosen.sources)}"
         tokens = tokens * 2 // 3
     return text
 
 
 def write_sheet(rows: Sequence[Mapping[str, str]], out: TextIO) -> None:
-    columns = dict.fromkeys((*_LEADING, *(name for row in rows for name, text in row.items() if text)))
+    columns = dict.fromkeys(_LEADING)
+    for row in rows:
+        columns.update((name, None) for name, text in row.items() if text)
     writer = csv.writer(out, quoting=csv.QUOTE_ALL)
     writer.writerow(columns)
     writer.writerows([as_cell(row.get(name, "")) for name in columns] for row in rows)

@@ -2,7 +2,9 @@
 
 Candidates are tested from the strictest on, each with an exact binomial bound, stopping at the first that fails
 (fixed-sequence testing, arXiv 2407.18370). Errors only grow as a threshold falls, so this comes to placing it just
-above the highest score that the bound cannot forgive. The items must be independent and drawn uniformly.
+above the scores of all but the few items that the bound allows to reach it.
+
+The items must be independent and drawn uniformly.
 """
 
 import math
@@ -10,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.stats import binom
 
 from decision_eval.analysis.stats import CONFIDENCE
 
@@ -29,15 +31,17 @@ def labels_needed(max_rate: float) -> int:
 
 def lowest_safe(scores: Sequence[float], max_rate: float) -> float | None:
     """The lowest threshold that, with 95% confidence, at most `max_rate` of such items reach."""
-    forgiven = int(np.sum(stats.binom.cdf(np.arange(len(scores)), len(scores), max_rate) <= 1 - CONFIDENCE)) - 1
-    if forgiven < 0:
+    chance_of_so_few = binom.cdf(np.arange(len(scores)), len(scores), max_rate)
+    may_reach = int(np.sum(chance_of_so_few <= 1 - CONFIDENCE)) - 1  # how many of these items
+    if may_reach < 0:
         return None
-    threshold = (math.floor(sorted(scores, reverse=True)[forgiven] * _STEP + 1e-6) + 1) / _STEP
+    highest_below = sorted(scores, reverse=True)[may_reach]
+    threshold = (math.floor(highest_below * _STEP + 1e-6) + 1) / _STEP
     return threshold if threshold <= 1 else None
 
 
 def choose(
-    good: Sequence[Score], bad: Sequence[Score], max_false_pass: float, max_false_fail: float
+    *, good: Sequence[Score], bad: Sequence[Score], max_false_pass: float, max_false_fail: float
 ) -> tuple[float | None, float | None]:
     """`pass_at` and `fail_at`. One that the labels cannot support, or that nothing reaches rightly, is None."""
     pass_at = lowest_safe([score.p_pass for score in bad], max_false_pass)
@@ -56,7 +60,7 @@ def choose(
 
 
 def choose_for_escape(
-    good: Sequence[Score], bad: Sequence[Score], max_escape: float, max_false_fail: float, floor: tuple[float, float]
+    *, good: Sequence[Score], bad: Sequence[Score], max_escape: float, max_false_fail: float, floor: tuple[float, float]
 ) -> tuple[float | None, float | None]:
     """`pass_at` such that at most `max_escape` of all items are bad and reach it, and `fail_at`.
 
@@ -65,7 +69,12 @@ def choose_for_escape(
     never = [-1.0] * len(good)  # a good item cannot escape, whatever its score
     pass_at = lowest_safe([*(score.p_pass for score in bad), *never], max_escape)
     fail_at = lowest_safe([score.p_fail for score in good], max_false_fail)
-    return None if pass_at is None else max(pass_at, floor[0]), None if fail_at is None else max(fail_at, floor[1])
+    least_pass_at, least_fail_at = floor
+    if pass_at is not None:
+        pass_at = max(pass_at, least_pass_at)
+    if fail_at is not None:
+        fail_at = max(fail_at, least_fail_at)
+    return pass_at, fail_at
 
 
 def _uncertain(scores: Sequence[Score], pass_at: float, fail_at: float) -> int:

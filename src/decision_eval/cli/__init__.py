@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+"""The command line. Commands import the rest of the package only when they run, so that `--help` is quick."""
 
 import gc
 import os
@@ -26,6 +26,7 @@ from decision_eval.cli import (
     sample,
     version,
 )
+from decision_eval.cli.output import warn
 
 app = typer.Typer(
     help="Judge agent traces with a decision model.\n\nExit status: 0 done, 1 blocked, 2 could not do the job.",
@@ -36,12 +37,26 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.callback()(version.version_option)
-for _command in (
+_COMMANDS = (
     init.init,
-    *(inspect.inspect, run.run, records.export, records.import_, rescore.rescore, sample.sample, calibrate.calibrate),
-    *(gate.gate, probe.probe, review.review, report.report, drift.drift),
-    *(fetch.fetch, escalate.escalate, batch.batch, doctor.doctor),
-):
+    inspect.inspect,
+    run.run,
+    records.export,
+    records.import_,
+    rescore.rescore,
+    sample.sample,
+    calibrate.calibrate,
+    gate.gate,
+    probe.probe,
+    review.review,
+    report.report,
+    drift.drift,
+    fetch.fetch,
+    escalate.escalate,
+    batch.batch,
+    doctor.doctor,
+)
+for _command in _COMMANDS:
     app.command(_command.__name__.rstrip("_"))(_command)
 
 
@@ -58,13 +73,11 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("DECISION_EVAL_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        named = isinstance(error, OSError) and error.strerror
-        message = (
-            f"{error.filename or 'output'}: {error.strerror}"
-            if named and isinstance(error, OSError)
-            else unexpected(error)
-        )
-        from decision_eval.cli.output import warn
-
-        warn(f"error: {message}")
+        warn(f"error: {_described(error)}")
         sys.exit(2)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'output'}: {error.strerror}"
+    return str(unexpected(error))

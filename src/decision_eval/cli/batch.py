@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, table, warn
+from decision_eval.cli.progress import progress
 
 
 def batch(
@@ -19,8 +21,6 @@ def batch(
 
     Stopping this command leaves the job running. Records go to the stack's table.
     """
-    from decision_eval.cli.output import print_json, table, warn
-    from decision_eval.cli.progress import progress
     from decision_eval.operations import batch as job
     from decision_eval.operations.stack import read_stack
 
@@ -28,7 +28,10 @@ def batch(
     warn(f"Started {execution}")
     with progress("judging") as advance:
         summary = job.follow(execution, advance)
-    print_json(summary) if json else table([*summary.counts.items(), ("details", summary.details)])
+    if json:
+        print_json(summary)
+    else:
+        table([*summary.counts.items(), ("details", summary.details)])
     if not summary.complete:
         warn("error: not everything was judged; see the details, then start it again, which pays only for the rest")
         raise typer.Exit(2)

@@ -1,11 +1,15 @@
 """`decision-eval calibrate`"""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from decision_eval.base.errors import InputError
+from decision_eval.base.settings import DEFAULT_CONFIG, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, raise_any, warn
 
 
 def calibrate(
@@ -46,37 +50,31 @@ def calibrate(
     from decision_eval.analysis.labels import labelled_by_question
     from decision_eval.analysis.promises import Demand
     from decision_eval.analysis.writeback import write_thresholds
-    from decision_eval.base.errors import InputError
-    from decision_eval.base.settings import DEFAULT_CONFIG, Settings
     from decision_eval.cli import calibration
-    from decision_eval.cli.output import print_json, say, warn
 
     path = Path(Settings.read(config=config).config or DEFAULT_CONFIG).expanduser()
     if write and not path.exists():
         path.touch()
-    loaded, records = o.stored(config, store)
-    labelled = labelled_by_question(labels, records, loaded, question or (), model)
-    count, sheet = write_disputes(labelled, disputes or Path(f"{labels[0].name.partition('.')[0]}.disputes.csv"))
-    if count:
-        warn(f"note: {count} items without a majority are set aside in {sheet}; label them, and add it to --labels")
+    loaded, opened = o.stored(config=config, store=store)
+    labelled = labelled_by_question(labels, opened, loaded, question or (), model)
+    if disputed := [entry for entry in chain(*labelled.values()) if entry.label is None]:
+        stem = labels[0].name.partition(".")[0]
+        sheet = write_disputes(disputed, disputes or Path(f"{stem}.disputes.csv"))
+        cure = "label them, and add it to --labels"
+        warn(f"note: {len(disputed)} items without a majority are set aside in {sheet}; {cure}")
     demand = Demand(max_false_pass=max_false_pass, max_escape=max_escape, max_false_fail=max_false_fail)
     results = {}
     for title, own in labelled.items():
-        if not (items := items_of(own)):
+        items = items_of(own)
+        if not items:
             raise InputError(f"{title}: no labelled item has both a majority and probabilities; `run` or label more")
         results[title] = measure(own, items, demand)
     # Before printing, since a reader such as `head` may close the output.
-    written, refused = write_thresholds(results, labelled, records, loaded, path) if write else ([], [])
+    written, refused = write_thresholds(results, labelled, opened, loaded, path) if write else ([], [])
     if json:
-        # A question's form for whole sessions goes by the plain name, unless both forms were labelled.
-        names = {title: title if title.partition(".")[0] in results else title.partition(".")[0] for title in results}
-        print_json({"questions": {names[title]: result for title, result in results.items()}})
+        print_json({"questions": calibration.by_json_name(results)})
     else:
-        for title, result in results.items():
-            calibration.print_result(title, result)
-        if any(result.pass_at for result in results.values()):
-            say(calibration.SCOPE)
+        calibration.print_results(results)
     if written:
         warn(f"Wrote the calibration of {', '.join(written)} to {path}.")
-    if refused:
-        raise InputError("\n".join(refused))
+    raise_any(refused)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from decision_eval.analysis.gate.decision import Decision, Line
-from decision_eval.analysis.gate.summary import as_json, change_table, headline, listings, notes
+from decision_eval.analysis.gate.files import as_json
+from decision_eval.analysis.gate.summary import change_table, headline, listings, notes
 from decision_eval.cli.output import print_json, say, table, warn
 
 
 def print_decision(decision: Decision, *, shadow: bool, json: bool) -> None:
     if json:
-        print_json(as_json(decision, shadow))
+        print_json(as_json(decision, shadow=shadow))
     else:
         _print_details(decision)
     for problem in decision.problems + decision.doubts:
@@ -17,7 +18,7 @@ def print_decision(decision: Decision, *, shadow: bool, json: bool) -> None:
     show = warn if json else say
     for note in notes(decision):
         show(note[0].upper() + note[1:] + ".")
-    show(headline(decision, shadow))
+    show(headline(decision, shadow=shadow))
 
 
 def _print_details(decision: Decision) -> None:
@@ -31,20 +32,25 @@ def _print_details(decision: Decision) -> None:
             say(f"  {entry.heading}")
             for text in entry.lines:
                 say(f"      {text}")
-        say(f"  and {listing.left_out} more; --json lists all\n" if listing.left_out else "")
+        if listing.left_out:
+            say(f"  and {listing.left_out} more; --json lists all")
+        say()
     if decision.lines:
         _print_questions(decision.lines)
 
 
 def _print_questions(lines: Sequence[Line]) -> None:
     limited = [line for line in lines if line.limited and line.judged and line.status != "shadow"]
-    rows: list[list[object] | str] = [["Question", "result", "judged", "FAIL", "UNCERTAIN"]]
+    header = ["Question", "result", "judged", "FAIL", "UNCERTAIN"]
     if limited:
-        rows[0] = [*rows[0], "allowed", "limit"]
+        header += ["allowed", "limit"]
+    rows: list[Sequence[object] | str] = [header]
     for line in lines:
         cells = [line.question, line.status, line.judged, line.counts.get("FAIL", 0), line.counts.get("UNCERTAIN", 0)]
-        if limited:
-            cells += (line.allowed, f"{line.limit:.1%}") if line in limited else ("-", "-")
+        if line in limited:
+            cells += [line.allowed, f"{line.limit:.1%}"]
+        elif limited:
+            cells += ["-", "-"]
         rows.append(cells)
         rows += (f"    {reason}" for reason in line.reasons)
         if line.status == "shadow" and line.counts.get("SKIPPED"):

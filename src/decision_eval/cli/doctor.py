@@ -6,6 +6,7 @@ import typer
 
 from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, table
 from decision_eval.cli.settings_flags import settings_flags
 
 
@@ -29,13 +30,15 @@ def doctor(
 
     Only a bundled example is sent to the model.
     """
-    from decision_eval.cli.output import print_json, table
     from decision_eval.operations.diagnosis import diagnose
 
     if service_name and not log_group:
         raise typer.BadParameter("give --log-group too", param_hint="--service-name")
     settings = Settings.read(**given)
     findings = list(diagnose(settings, stack, log_groups=log_group or (), service=service_name))
-    print_json({"checks": findings}) if json else table(findings)
+    if json:
+        print_json({"checks": findings})
+    else:
+        table(findings)
     if any(finding.status == "failed" for finding in findings):
         raise typer.Exit(2)

@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from decision_eval.cli import options as o
+from decision_eval.cli.output import brief, print_json, raise_any, say, warn
 
 
 def escalate(
     paths: o.Paths,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Price it, and pay for nothing.")] = False,
     retry_errors: Annotated[
-        bool, typer.Option("--retry-errors", help="Ask again for reviews that failed, even if they were billed.")
+        bool, typer.Option("--retry-errors", help="Ask again where an LLM judge failed, even if that was billed.")
     ] = False,
     config: o.Config = None,
     store: o.Store = None,
@@ -21,13 +22,11 @@ def escalate(
 
     It applies the cascade's rule to the stored records of the saved sessions. Nothing is paid for twice.
     """
-    from decision_eval.base.errors import InputError
     from decision_eval.cascade.saved import SavedEscalation, place_of
     from decision_eval.cli.inputs import read_saved
-    from decision_eval.cli.output import brief, print_json, say, warn
 
-    loaded, records = o.stored(config, store)
-    job = SavedEscalation(read_saved(paths, loaded), records, loaded.file, retry_errors=retry_errors)
+    loaded, opened = o.stored(config=config, store=store)
+    job = SavedEscalation(read_saved(paths, loaded), opened, loaded.file, retry_errors=retry_errors)
     if dry_run:
         job.price()
     else:
@@ -47,7 +46,7 @@ def escalate(
         )
     elif job.sessions:
         listed = ", ".join(f"{count} {name}" for name, count in job.counts.items()) or "nothing to escalate"
+        opening = "Would ask for" if dry_run else "Done"
         show = warn if json else say
-        show(f"{'Would ask for' if dry_run else 'Done'}: {listed}; about ${job.dollars:.2f}. Daily cap: {cap}.")
-    if job.problems:
-        raise InputError("\n".join(job.problems[:20]))
+        show(f"{opening}: {listed}; about ${job.dollars:.2f}. Daily cap: {cap}.")
+    raise_any(job.problems)

@@ -13,9 +13,12 @@ _CALL_FIELDS = (
 )
 
 
-def as_json(session: Session) -> dict[str, object]:
+def as_json(session: Session, states: Sequence[dict[str, object]] | None) -> dict[str, object]:
     turns = [_turn(turn) for turn in session.turns]
-    return {"session_id": session.session_id, "scenario": session.scenario, "turns": turns}
+    found: dict[str, object] = {"session_id": session.session_id, "scenario": session.scenario, "turns": turns}
+    if states is not None:
+        found["states"] = states
+    return found
 
 
 def _turn(turn: Turn) -> dict[str, object]:
@@ -68,15 +71,21 @@ def _problem(turn: Turn) -> str | None:
 
 def print_session(session: Session, states: Sequence[dict[str, object]] | None) -> None:
     say(f"Session {session.session_id}")
-    for state in states or ():
-        say(json.dumps(state, indent=2, ensure_ascii=False))
-    for number, turn in enumerate(session.turns if states is None else (), 1):
-        say(f"  Turn {number}, trace {turn.trace_id}")
-        for name, text in _lines(turn):
-            say(f"    {name:<9}{brief(text, 200)}")
-        if problem := _problem(turn):
-            say(f"    ! {problem}")
+    if states is None:
+        for number, turn in enumerate(session.turns, 1):
+            _print_turn(number, turn)
+    else:
+        for state in states:
+            say(json.dumps(state, indent=2, ensure_ascii=False))
     say()
+
+
+def _print_turn(number: int, turn: Turn) -> None:
+    say(f"  Turn {number}, trace {turn.trace_id}")
+    for name, text in _lines(turn):
+        say(f"    {name:<9}{brief(text, 200)}")
+    if problem := _problem(turn):
+        say(f"    ! {problem}")
 
 
 def _lines(turn: Turn) -> list[tuple[str, str | None]]:

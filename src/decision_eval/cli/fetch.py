@@ -1,11 +1,14 @@
 """`decision-eval fetch`"""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from decision_eval.base.errors import InputError
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, say
 
 
 def fetch(
@@ -22,22 +25,19 @@ def fetch(
     json: o.Json = False,
 ) -> None:
     """Save sessions from CloudWatch, a file each."""
-    import time
-
     from decision_eval.agentcore.cloudwatch import Logs
     from decision_eval.agentcore.fetch import save_sessions
     from decision_eval.agentcore.windows import Window
     from decision_eval.base.deadline import Deadline
-    from decision_eval.base.errors import InputError
-    from decision_eval.cli.output import print_json, say
     from decision_eval.questions.cascade import Prices
 
-    o.query(since, until, session)
+    o.query(since=since, until=until, sessions=session)  # refuses a range that is empty
     window = Window(o.seconds(since or "24h"), o.seconds(until) if until else time.time())
     logs = Logs(log_group, Deadline())
     files = dict(save_sessions(logs, window, session_ids=session or (), service=service_name, folder=output))
-    for session_id, path in files.items() if json else ():
-        print_json({"session_id": session_id, "path": str(path)})
+    if json:
+        for session_id, path in files.items():
+            print_json({"session_id": session_id, "path": str(path)})
     missing = ", ".join(name for name in session or () if name not in files)
     if missing or not files:
         cure = "check the log group and time range. Spans take minutes to arrive"

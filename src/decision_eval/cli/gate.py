@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from decision_eval.base.errors import DecisionEvalError
 from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.progress import progress
 from decision_eval.cli.settings_flags import settings_flags
 
 
@@ -57,10 +59,8 @@ def gate(
     """
     from decision_eval.analysis.gate import files, steps
     from decision_eval.analysis.gate.decision import Decision, Rules
-    from decision_eval.base.errors import DecisionEvalError
     from decision_eval.cli.decision import print_decision
     from decision_eval.cli.inputs import refuse_to_overwrite, saved_judging
-    from decision_eval.cli.progress import progress
 
     refuse_to_overwrite(inputs=[*paths, baseline], outputs=[junit, markdown, save], given=given)
     rules = Rules(
@@ -74,14 +74,13 @@ def gate(
         rules = rules.with_limits(max_fail_rate or ())
         settings = Settings.read(**given)
         judging = saved_judging(settings, paths, questions=question, evaluator=evaluator)
-        with progress("judging") as advance:
-            decision = steps.decide(judging, rules=rules, baseline=baseline, save=save, advance=advance)
+        decision = steps.decide(judging, rules=rules, baseline=baseline, save=save, progress=progress)
     except DecisionEvalError as error:
         decision = Decision(rules=rules, problems=[str(error)])
     for path, render in ((junit, files.junit), (markdown, files.markdown)):
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(render(decision, shadow), "utf-8")
+            path.write_text(render(decision, shadow=shadow), "utf-8")
     print_decision(decision, shadow=shadow, json=json)
     if decision.status == "error":
         raise typer.Exit(2)

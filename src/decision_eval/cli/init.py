@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from decision_eval.base.settings import DEFAULT_CONFIG
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, say, table
 
 if TYPE_CHECKING:
     from decision_eval.starter.project import Outcome
@@ -23,8 +25,6 @@ def init(
     json: o.Json = False,
 ) -> None:
     """Write a configuration, example sessions and a SAM project. Nothing is overwritten."""
-    from decision_eval.base.settings import DEFAULT_CONFIG
-    from decision_eval.cli.output import print_json, say
     from decision_eval.starter.project import SESSIONS, write_project
     from decision_eval.starter.tools_table import count_calls, tools_table
 
@@ -51,7 +51,6 @@ def init(
 
 
 def _print_outcomes(folder: Path, outcomes: "list[Outcome]") -> None:
-    from decision_eval.cli.output import say, table
 
     rows = []
     for outcome in outcomes:
@@ -66,7 +65,6 @@ def _print_outcomes(folder: Path, outcomes: "list[Outcome]") -> None:
 
 
 def _print_next_steps(folder: Path) -> None:
-    from decision_eval.cli.output import say
 
     say("\nNext, see a worse release blocked, and why. The local model needs no key:")
     if folder.resolve() != Path.cwd():

@@ -7,6 +7,7 @@ import typer
 
 from decision_eval.base.settings import Given, Settings
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, say, warn
 from decision_eval.cli.settings_flags import settings_flags
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ def inspect(
 ) -> None:
     """Show what is extracted from saved sessions. No model is asked."""
     from decision_eval.cli import extracted
-    from decision_eval.cli.output import print_json, say, warn
     from decision_eval.cli.reading_summary import ReadingSummary
     from decision_eval.sources.saved import SavedSessions
 
@@ -43,12 +43,12 @@ def inspect(
         empty = False
         summary.add(session)
         if json:
-            print_json(extracted.as_json(session) | ({} if states is None else {"states": states}))
+            print_json(extracted.as_json(session, states))
         else:
             extracted.print_session(session, states)
-        problems += [
-            f"trace {turn.trace_id} cannot be read: {turn.unreadable}" for turn in session.turns if turn.unreadable
-        ]
+        for turn in session.turns:
+            if turn.unreadable:
+                problems.append(f"trace {turn.trace_id} cannot be read: {turn.unreadable}")
     problems += map(str, saved.problems)
     for problem in problems:
         warn(f"error: {problem}")
@@ -65,7 +65,6 @@ def _with_states(
     saved: "SavedSessions", settings: Settings, questions: list[str] | None, evaluator: str | None
 ) -> "Iterator[tuple[Session, list[dict[str, object]] | None]]":
     from decision_eval.backends import Profile
-    from decision_eval.cli.output import warn
     from decision_eval.judging import checks
     from decision_eval.judging.preview import preview_profile, states_of
     from decision_eval.questions.config import Config

@@ -1,15 +1,22 @@
 """Arguments that several commands share."""
 
+import re
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+from decision_eval.base.errors import InputError
+from decision_eval.base.settings import Settings
 
 if TYPE_CHECKING:
     from decision_eval.questions.config import Config as Configuration
     from decision_eval.records.record import Query
     from decision_eval.store.protocol import Store as OpenStore
 
+_SECONDS_IN = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _PATH = "Trace files, folders, s3:// prefixes or JSON Lines of rows."
 _TIME = "A date, an ISO time, or an age such as 36h or 7d."
 Paths = Annotated[list[str], Argument(metavar="PATH...", help=_PATH, show_default=False)]
@@ -27,19 +34,17 @@ Store = Annotated[
 Since = Annotated[str | None, Option(metavar="TIME", help=f"Traces from this time on. {_TIME}")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Traces before this time.")]
 Sessions = Annotated[list[str] | None, Option("--session", metavar="ID", help="Only this session; repeatable.")]
+Baseline = Annotated[
+    str | None, Option(metavar="PATH", help="The last release's sessions or records, to compare with.")
+]
 Labels = Annotated[list[Path] | None, Option(metavar="FILE", help="A filled-in sheet, or labelled rows; repeatable.")]
 
 
 def seconds(text: str) -> float:
     """A time without a zone is UTC."""
-    import re
-    import time
-    from datetime import UTC, datetime
-
-    from decision_eval.base.errors import InputError
-
     if age := re.fullmatch(r"(\d{1,6})\s*([mhdw])", text.strip().lower()):
-        return max(0.0, time.time() - int(age[1]) * {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}[age[2]])
+        count, unit = age.groups()
+        return max(0.0, time.time() - int(count) * _SECONDS_IN[unit])
     try:
         moment = datetime.fromisoformat(text.strip().upper().replace("/", "-"))
     except ValueError:
@@ -49,19 +54,18 @@ def seconds(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def query(since: str | None, until: str | None, sessions: list[str] | None) -> "Query":
-    from decision_eval.base.errors import InputError
+def query(*, since: str | None, until: str | None, sessions: list[str] | None) -> "Query":
     from decision_eval.records.record import Query, timestamp
 
-    start, end = (timestamp(seconds(text)) if text else None for text in (since, until))
+    start = timestamp(seconds(since)) if since else None
+    end = timestamp(seconds(until)) if until else None
     if start and end and start >= end:
         raise InputError("--since is not before --until")
-    return Query(start, end, tuple(dict.fromkeys(sessions or ())))
+    return Query(since=start, until=end, sessions=tuple(dict.fromkeys(sessions or ())))
 
 
-def stored(config: str | None, store: str | None, *, create: bool = False) -> "tuple[Configuration, OpenStore]":
+def stored(*, config: str | None, store: str | None, create: bool = False) -> "tuple[Configuration, OpenStore]":
     """For commands that need no backend."""
-    from decision_eval.base.settings import Settings
     from decision_eval.questions.config import Config
     from decision_eval.store import open_store
 

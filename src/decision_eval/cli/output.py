@@ -4,9 +4,11 @@ import dataclasses
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import typer
+
+from decision_eval.base.errors import InputError
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {
@@ -16,14 +18,26 @@ _COLOURS = {
     **dict.fromkeys(("ERROR", "error"), "magenta"),
 }
 OUTCOMES = ("PASS", "UNCERTAIN", "FAIL", "NOT_APPLICABLE", "SKIPPED", "ERROR")
+MOST_PROBLEMS = 20  # that a command lists
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)
 
 
 def say(text: str = "") -> None:
-    print(_CONTROL.sub("\ufffd", text))
+    print(_printable(text))
 
 
 def warn(text: str) -> None:
-    print(_CONTROL.sub("\ufffd", text), file=sys.stderr)
+    print(_printable(text), file=sys.stderr)
+
+
+def raise_any(problems: Iterable[object]) -> None:
+    """Ends the command with status 2 if there are problems."""
+    distinct = list(dict.fromkeys(map(str, problems)))
+    if distinct:
+        raise InputError("\n".join(distinct[:MOST_PROBLEMS]))
 
 
 def brief(text: str | None, length: int = 100) -> str:
@@ -35,20 +49,24 @@ def brief(text: str | None, length: int = 100) -> str:
 
 def table(rows: Sequence[Sequence[object] | str], indent: str = "") -> None:
     """Aligned columns. A string among the rows is a line of its own."""
-    grid = [row if isinstance(row, str) else [_CONTROL.sub("\ufffd", str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*(row for row in grid if not isinstance(row, str)), strict=True)]
+    grid = [_printable(row) if isinstance(row, str) else [_printable(str(cell)) for cell in row] for row in rows]
+    columns = zip(*(row for row in grid if not isinstance(row, str)), strict=True)
+    widths = [max(map(len, column)) for column in columns]
     coloured = sys.stdout.isatty()
     lines = []
     for row in grid:
         if isinstance(row, str):
-            lines.append(_CONTROL.sub("\ufffd", row))
-            continue
-        cells = (
-            typer.style(cell.ljust(width), fg=_COLOURS[cell]) if coloured and cell in _COLOURS else cell.ljust(width)
-            for cell, width in zip(row, widths, strict=True)
-        )
-        lines.append((indent + "  ".join(cells)).rstrip())
+            lines.append(row)
+        else:
+            cells = (_padded(cell, width, coloured=coloured) for cell, width in zip(row, widths, strict=True))
+            lines.append((indent + "  ".join(cells)).rstrip())
     print("\n".join(lines))
+
+
+def _padded(cell: str, width: int, *, coloured: bool) -> str:
+    if coloured and cell in _COLOURS:
+        return typer.style(cell.ljust(width), fg=_COLOURS[cell])
+    return cell.ljust(width)
 
 
 def plain(value: object) -> object:
@@ -59,7 +77,9 @@ def plain(value: object) -> object:
         value = value._asdict()
     if isinstance(value, Mapping):
         return {key: plain(inner) for key, inner in value.items()}
-    return [plain(inner) for inner in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [plain(inner) for inner in value]
+    return value
 
 
 def print_json(value: object) -> None:

@@ -44,7 +44,7 @@ class ReadingSummary:
         held = ", ".join(_counted(self._counts[name], name) for name in ("session", "turn", "tool call"))
         yield f"Read {_counted(saved.files_read, 'file')}: {held}."
         if skipped := [*saved.ignored, *saved.skipped]:
-            yield f"Passed over {_counted(len(skipped), 'file')} with no spans or rows: {some(skipped)}."
+            yield f"Passed over {_counted(len(skipped), 'file')} with no spans or rows: {_some(skipped)}."
         if saved.passed_over:
             yield keys_passed_over(saved)
         if problems:
@@ -60,7 +60,7 @@ def keys_passed_over(saved: SavedSessions) -> str:
     return f"Passed over these keys of rows, which the judge is not shown: {', '.join(sorted(saved.passed_over)[:50])}."
 
 
-def some(names: Sequence[str]) -> str:
+def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more
 

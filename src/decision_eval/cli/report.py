@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, raise_any, say
 
 
 def report(
@@ -13,9 +14,7 @@ def report(
         list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these saved sessions, with their text.")
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("report.html"),
-    baseline: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The last release's sessions or records, to compare with.")
-    ] = None,
+    baseline: o.Baseline = None,
     labels: o.Labels = None,
     by: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Slice by agent, version or a kept attribute.")
@@ -30,9 +29,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about stored records."""
     from decision_eval.analysis.labels import labelled_by_question
-    from decision_eval.base.errors import InputError
     from decision_eval.cli.inputs import note_passed_over, refuse_to_overwrite
-    from decision_eval.cli.output import print_json, say
     from decision_eval.review.reading import Reader
     from decision_eval.review.recorded import read_baseline, read_store
     from decision_eval.review.report import report_page
@@ -41,13 +38,18 @@ def report(
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):  # a page may lie among the sessions
         inputs = [*(paths or ()), baseline, *(labels or ())]
         refuse_to_overwrite(inputs=inputs, outputs=[output], given={"config": config, "store": store})
-    loaded, records = o.stored(config, store)
-    scope = Scope(config=loaded, store=records, query=o.query(since, until, session), questions=question or ())
+    loaded, opened = o.stored(config=config, store=store)
+    scope = Scope(
+        config=loaded,
+        store=opened,
+        query=o.query(since=since, until=until, sessions=session),
+        questions=question or (),
+    )
     reader = Reader(paths or (), scope)
     run = reader.read() if paths else read_store(scope)
     note_passed_over(reader.saved)
     before = read_baseline(baseline, scope) if baseline else None
-    labelled = labelled_by_question(labels, records, loaded, question or ()) if labels else {}
+    labelled = labelled_by_question(labels, opened, loaded, question or ()) if labels else {}
     page = report_page(run, baseline=before, labelled=labelled, by=by or ())
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, "utf-8")
@@ -56,5 +58,4 @@ def report(
         print_json({"output": str(output), "records": count})
     else:
         say(f"Wrote {output}, on {count:,} records.")
-    if reader.saved.problems:
-        raise InputError("\n".join(dict.fromkeys(map(str, reader.saved.problems[:20]))))
+    raise_any(reader.saved.problems)

@@ -1,10 +1,17 @@
 """`decision-eval rescore`"""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, say, table
+
+if TYPE_CHECKING:
+    from decision_eval.analysis.rescore import Rescored
+    from decision_eval.analysis.rows import Row
+    from decision_eval.records.verdict import Outcome
 
 
 def rescore(
@@ -27,31 +34,37 @@ def rescore(
 
     No model is called and no record is changed.
     """
-    from decision_eval.analysis.rescore import compare, outcomes
+    from decision_eval.analysis.rescore import outcomes, totals
     from decision_eval.analysis.rows import stored_rows
-    from decision_eval.cli.output import OUTCOMES, print_json, say, table
 
-    loaded, records = o.stored(config, store)
-    rows = stored_rows(records, o.query(since, until, session), loaded, question or ())
-    after = {title: outcomes(own, loaded, pass_at, fail_at) for title, own in rows.items()}
+    loaded, opened = o.stored(config=config, store=store)
+    rows = stored_rows(opened, o.query(since=since, until=until, sessions=session), loaded, question or ())
+    after = {title: outcomes(own, loaded, pass_at=pass_at, fail_at=fail_at) for title, own in rows.items()}
     if each:
         for title, own in rows.items():
-            for row, outcome in zip(own, after[title], strict=True):
-                line = {
-                    "id": row.id,
-                    "session_id": row.session,
-                    "question": title,
-                    "was": row.setup.outcome,
-                    "outcome": outcome,
-                }
-                print_json(line) if json else say("  ".join(line.values()))
+            _print_each(title, own, after[title], json=json)
         return
-    found = {title: compare(own, after[title]) for title, own in rows.items()}
+    found = {title: totals(own, after[title]) for title, own in rows.items()}
     if json:
         print_json({"questions": found})
-        return
-    moved = (
-        [title, *(f"{own.before.get(name, 0)} -> {own.after.get(name, 0)}" for name in OUTCOMES[:4]), own.changed]
-        for title, own in found.items()
-    )
-    table([["Question", *OUTCOMES[:4], "changed"], *moved])
+    else:
+        _print_totals(found)
+
+
+def _print_each(title: str, rows: "Sequence[Row]", after: Sequence[str], *, json: bool) -> None:
+    for row, outcome in zip(rows, after, strict=True):
+        was = row.setup.outcome
+        line = {"id": row.id, "session_id": row.session, "question": title, "was": was, "outcome": outcome}
+        if json:
+            print_json(line)
+        else:
+            say("  ".join(line.values()))
+
+
+def _print_totals(found: "dict[str, Rescored]") -> None:
+    shown: tuple[Outcome, ...] = ("PASS", "UNCERTAIN", "FAIL", "NOT_APPLICABLE")
+    rows: list[list[object]] = [["Question", *shown, "changed"]]
+    for title, own in found.items():
+        moves = [f"{own.before[outcome]} -> {own.after[outcome]}" for outcome in shown]
+        rows.append([title, *moves, own.changed])
+    table(rows)

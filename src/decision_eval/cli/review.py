@@ -1,5 +1,7 @@
 """`decision-eval review`"""
 
+import sys
+import threading
 import time
 from pathlib import Path
 from typing import Annotated
@@ -7,15 +9,14 @@ from typing import Annotated
 import typer
 
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, say, warn
 
 _PATIENCE = 3.0  # seconds from the start, after which what is read so far is served
 
 
 def review(
     paths: o.Paths,
-    baseline: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The last release's sessions or records, to compare with.")
-    ] = None,
+    baseline: o.Baseline = None,
     labels: Annotated[Path, typer.Option(metavar="FILE", help="Where labels are read and saved.")] = Path("labels.csv"),
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed draws the same items as `sample`.")] = 0,
     port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes a free one.")] = 0,
@@ -33,11 +34,8 @@ def review(
     It serves this machine only, until you stop it. No model is asked.
     """
     began = time.monotonic()
-    import sys
-    import threading
     import webbrowser
 
-    from decision_eval.cli.output import print_json, say, warn
     from decision_eval.review.scope import Scope
     from decision_eval.review.web.loading import Request
     from decision_eval.review.web.server import serve
@@ -51,8 +49,17 @@ def review(
         if not no_browser:  # a browser in the terminal would not return
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
-    loaded, records = o.stored(config, store)
-    scope = Scope(config=loaded, store=records, query=o.query(since, until, session), questions=question or ())
-    flags = [word for flag, value in (("--config", config), ("--store", store)) if value for word in (flag, value)]
+    loaded, opened = o.stored(config=config, store=store)
+    scope = Scope(
+        config=loaded,
+        store=opened,
+        query=o.query(since=since, until=until, sessions=session),
+        questions=question or (),
+    )
+    flags = []  # for the commands that its pages suggest
+    if config:
+        flags += ["--config", config]
+    if store:
+        flags += ["--store", store]
     request = Request(paths=paths, scope=scope, labels=labels.expanduser(), baseline=baseline, seed=seed, flags=flags)
     serve(request, port=port, patience=_PATIENCE - (time.monotonic() - began), started=started, warn=warn)

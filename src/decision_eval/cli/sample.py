@@ -1,11 +1,14 @@
 """`decision-eval sample`"""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from decision_eval.base.errors import InputError
 from decision_eval.cli import options as o
+from decision_eval.cli.output import print_json, raise_any, say, warn
 
 
 def sample(
@@ -26,29 +29,25 @@ def sample(
     One turn is drawn from each session in PATH, with a row for each of its deciding questions. Tool calls that no
     [tools] rule settled are drawn apart. The model's answers are hidden.
     """
-    from collections import Counter
-
     from decision_eval.analysis.rows import stored_rows
     from decision_eval.analysis.sample import draw, rows_at_hand, to_label, with_targets
     from decision_eval.analysis.sheet import sheet_rows, write_sheet
-    from decision_eval.base.errors import InputError
     from decision_eval.cli.inputs import read_saved
-    from decision_eval.cli.output import print_json, say, warn
 
     if output.exists():
         raise InputError(f"{output} exists and may hold labels; move it, or give another --output")
-    loaded, records = o.stored(config, store)
-    rows = stored_rows(records, o.query(since, until, session), loaded, question or ())
+    loaded, opened = o.stored(config=config, store=store)
+    rows = stored_rows(opened, o.query(since=since, until=until, sessions=session), loaded, question or ())
     saved = read_saved(paths, loaded)
     at_hand = rows_at_hand(to_label(rows, loaded, named=bool(question)), saved, loaded)
-    if saved.problems:
-        raise InputError("\n".join(map(str, saved.problems[:20])))
+    raise_any(saved.problems)
     drawn = with_targets(draw(at_hand, size, seed), saved, loaded)
     if not drawn:
         raise InputError("no stored probabilities belong to these sessions; `run` them first, with the same --store")
-    sheet, counts = sheet_rows(drawn, loaded.policy), Counter(each.target.level for each in drawn)
+    sheet = sheet_rows(drawn, loaded.policy)
     with output.open("x", encoding="utf-8-sig", newline="") as out:
         write_sheet(sheet, out)
+    counts = Counter(each.target.level for each in drawn)
     totals = {"turns": counts["TRACE"], "calls": counts["TOOL_CALL"], "sessions": counts["SESSION"]}
     if max(totals.values()) < size:
         warn(f"note: only {max(totals.values())} sessions have something to label, and each gives one item")

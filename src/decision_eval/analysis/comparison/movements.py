@@ -7,7 +7,7 @@ import numpy as np
 
 from decision_eval.analysis.comparison.measures import SIGNS, Yardstick, had_no_reply
 from decision_eval.analysis.comparison.pairing import Scenario
-from decision_eval.analysis.comparison.runs import Case
+from decision_eval.analysis.comparison.runs import Case, Check
 from decision_eval.analysis.rows import Row
 from decision_eval.analysis.stats import Floats
 
@@ -18,58 +18,72 @@ class Movement(NamedTuple):
     """A scenario that got worse or better, with the checks that are to blame, or no longer are."""
 
     scenario: Scenario
-    checks: list[tuple[str, Row]]
+    checks: list[Check]
     signs: Sequence[str] = ()  # where a sign of trouble that rose beyond chance is new, in words
+
+
+class _Flag(NamedTuple):
+    shortfall: float
+    title: str
+    row: Row
 
 
 def movements(
     pairs: Sequence[Scenario], rises: Floats, yardsticks: Mapping[str, Yardstick], signs: Sequence[str]
 ) -> tuple[list[Movement], list[Movement]]:
-    """The largest change first. A scenario can be in both lists, for different turns."""
+    """The worse and the better, each with the largest change first. A scenario can be in both, for different turns."""
     worse, better = [], []
     for index in np.argsort(-rises, kind="stable"):
         scenario = pairs[index]
-        checks, new_signs = _standing_out(scenario.after, scenario.before, yardsticks), []
-        if not checks:
-            new_signs = [f"turn {turn}: {sign}" for sign in signs for turn in _newly_showing(sign, scenario)]
-        if checks or new_signs:
-            worse.append(Movement(scenario, checks, new_signs))
-        if checks := _standing_out(scenario.before, scenario.after, yardsticks):
+        then = _worst_flags(scenario.before, yardsticks)
+        now = _worst_flags(scenario.after, yardsticks)
+        if checks := _standing_out(now, beside=then):
+            worse.append(Movement(scenario, checks))
+        elif new_signs := _new_signs(scenario, signs):
+            worse.append(Movement(scenario, checks=[], signs=new_signs))
+        if checks := _standing_out(then, beside=now):
             better.append(Movement(scenario, checks))
     return worse, better[::-1]
 
 
-def _newly_showing(sign: str, scenario: Scenario) -> list[int]:
-    _, read = SIGNS[sign]
-    before = {turn for case in scenario.before for turn in read(case).turns}
+def _new_signs(scenario: Scenario, signs: Sequence[str]) -> list[str]:
+    found: list[str] = []
+    for sign in signs:
+        found += (f"turn {number}: {sign}" for number in _turns_newly_showing(sign, scenario))
+    return found
+
+
+def _turns_newly_showing(sign: str, scenario: Scenario) -> list[int]:
+    read = SIGNS[sign].read
+    known = {index for case in scenario.before for index in read(case).turns}
     numbers = set()
     for case in scenario.after:
-        new = (index for index in read(case).turns if index is not None and index not in before)
-        numbers |= {case.turns[index].turn or 0 for index in new}
+        for index in read(case).turns:
+            if index is not None and index not in known:
+                numbers.add(case.turns[index].turn or 0)
     return sorted(numbers)
 
 
-def _standing_out(
-    cases: Sequence[Case], others: Sequence[Case], yardsticks: Mapping[str, Yardstick]
-) -> list[tuple[str, Row]]:
-    """The flagged checks of some sessions that are new, or much worse, beside the same turn in the others."""
-    known = _worst_flags(others, yardsticks)
-    found = []
-    for key, (shortfall, title, row) in _worst_flags(cases, yardsticks).items():
-        if key not in known or shortfall - known[key][0] >= _NOTICEABLE:
-            found.append((title, row))
-    # What is said of the whole session only repeats what is said of its turns.
-    in_turns = sorted((check for check in found if check[1].place.turn), key=lambda check: check[1].place.turn or 0)
-    return in_turns or found
-
-
-def _worst_flags(cases: Sequence[Case], yardsticks: Mapping[str, Yardstick]) -> dict[object, tuple[float, str, Row]]:
-    worst: dict[object, tuple[float, str, Row]] = {}
+def _worst_flags(cases: Sequence[Case], yardsticks: Mapping[str, Yardstick]) -> dict[object, _Flag]:
+    """For each turn and question, the worst of its flagged checks in these sessions."""
+    worst: dict[object, _Flag] = {}
     for case in cases:
         for title, row in case.rows:
-            if title in yardsticks and yardsticks[title].flag(row):
+            if title in yardsticks and yardsticks[title].is_flagged(row):
                 key = (case.index_of(row), "no reply" if had_no_reply(row) else title)
                 shortfall = yardsticks[title].shortfall(row)
-                if key not in worst or shortfall > worst[key][0]:
-                    worst[key] = (shortfall, title, row)
+                if key not in worst or shortfall > worst[key].shortfall:
+                    worst[key] = _Flag(shortfall=shortfall, title=title, row=row)
     return worst
+
+
+def _standing_out(flags: Mapping[object, _Flag], *, beside: Mapping[object, _Flag]) -> list[Check]:
+    """The flags that the other run lacks, or that are much worse than its own."""
+    found = []
+    for key, flag in flags.items():
+        if key not in beside or flag.shortfall - beside[key].shortfall >= _NOTICEABLE:
+            found.append(flag)
+    # What is said of the whole session only repeats what is said of its turns.
+    in_turns = [flag for flag in found if flag.row.place.turn]
+    in_turns.sort(key=lambda flag: flag.row.place.turn or 0)
+    return [(flag.title, flag.row) for flag in in_turns or found]

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from decision_eval.analysis.comparison.runs import Case, Script
 
-_MOST_RIVALS = 200  # scenarios that share a message, among which a shortened one is looked for
+_MOST_TRIED = 200  # scenarios that share a message, among which a shortened one is looked for
 
 
 @dataclass(eq=False)
@@ -25,15 +26,33 @@ class Scenario:
         return case.name or f"session {case.session}"
 
 
-def pair(before: Sequence[Case], after: Sequence[Case]) -> list[Scenario]:
+class ScenarioCounts(NamedTuple):
+    before: int
+    after: int
+    shared: int
+
+
+def count_scenarios(scenarios: Sequence[Scenario]) -> ScenarioCounts:
+    return ScenarioCounts(
+        before=sum(1 for scenario in scenarios if scenario.before),
+        after=sum(1 for scenario in scenarios if scenario.after),
+        shared=sum(1 for scenario in scenarios if scenario.paired),
+    )
+
+
+def pair(*, before: Sequence[Case], after: Sequence[Case]) -> list[Scenario]:
     """By name; the rest by the user's messages; and what is still left, by messages of which some were lost."""
-    shared = {case.name for case in before} & {case.name for case in after} - {None}
+    shared_names = {case.name for case in before if case.name is not None} & {case.name for case in after}
     scenarios: dict[object, Scenario] = {}
 
     def scenario_of(case: Case) -> Scenario:
-        key: object = case.script if any(case.script) else case
-        if case.name in shared:
+        key: object
+        if case.name in shared_names:
             key = case.name
+        elif any(case.script):
+            key = case.script
+        else:
+            key = case  # it has nothing to be paired by
         return scenarios.setdefault(key, Scenario())
 
     for case in before:
@@ -53,34 +72,50 @@ def without_added_turns(scenario: Scenario) -> Scenario:
     parts = [_part_with(script, case) for case in scenario.after]
     if parts == scenario.after:
         return scenario
-    # A part has no verdict on its whole session. Kept in the other run, a failed one would count as a gain.
-    after = [part.with_turns(range(len(part.turns))) if part.turns else part for part in parts]
-    return Scenario([case.with_turns(range(len(script))) for case in scenario.before], after)
+    # A part has no verdict on its whole session. If the other run kept its own, a failed one would count as a gain.
+    return Scenario(before=list(map(_only_turns, scenario.before)), after=list(map(_only_turns, parts)))
+
+
+def _only_turns(case: Case) -> Case:
+    return case.with_turns(range(len(case.turns))) if case.turns else case
 
 
 def _part_with(script: Script, case: Case) -> Case:
-    remaining = enumerate(case.script)
-    indices = [next((index for index, own in remaining if own == request), None) for request in script]
-    return case if None in indices or len(indices) == len(case.turns) else case.with_turns(set(indices))
+    """The turns that play the script, in order. The case itself if it has no others, or lacks some of them."""
+    indices: list[int] = []
+    for index, request in enumerate(case.script):
+        if len(indices) < len(script) and request == script[len(indices)]:
+            indices.append(index)
+    if len(indices) < len(script) or len(indices) == len(case.turns):
+        return case
+    return case.with_turns(set(indices))
 
 
-def is_within(part: Script, whole: Script) -> bool:
-    """Whether a script is another with some messages lost or unrecorded."""
-    remaining = iter(whole)
-    return all(any(request == other or not request or not other for other in remaining) for request in part)
+def is_within(*, part: Script, whole: Script) -> bool:
+    """Whether a script is another with some messages left out. An unrecorded message matches any."""
+    matched = 0
+    for request in whole:
+        if matched < len(part) and (request == part[matched] or not request or not part[matched]):
+            matched += 1
+    return matched == len(part)
 
 
 def _join_shortened(scenarios: Iterable[Scenario]) -> None:
-    unpaired = [scenario for scenario in scenarios if not scenario.paired]
-    by_request: dict[str, list[Scenario]] = {}
-    for scenario in unpaired:
-        for request in set(scenario.before[0].script if scenario.before else ()):
-            by_request.setdefault(request, []).append(scenario)
-    newcomers = [scenario for scenario in unpaired if scenario.after and any(scenario.after[0].script)]
+    """Gives each scenario that seems new to a missing one of which it is a part, the longest first."""
+    newcomers = []
+    missing_by_request: dict[str, list[Scenario]] = {}
+    for scenario in scenarios:
+        if not scenario.after:
+            for request in set(scenario.before[0].script):
+                missing_by_request.setdefault(request, []).append(scenario)
+        elif not scenario.before and any(scenario.after[0].script):
+            newcomers.append(scenario)
+
     for newcomer in sorted(newcomers, key=lambda scenario: -len(scenario.after[0].script)):
         script = newcomer.after[0].script
-        rivals = min((by_request.get(request, []) for request in script if request), key=len)
-        for rival in rivals[:_MOST_RIVALS]:
-            if not rival.after and is_within(script, rival.before[0].script):
-                rival.after, newcomer.after = newcomer.after, []
+        # Its rarest message leaves the fewest to try.
+        candidates = min((missing_by_request.get(request, []) for request in script if request), key=len)
+        for missing in candidates[:_MOST_TRIED]:
+            if not missing.after and is_within(part=script, whole=missing.before[0].script):
+                missing.after, newcomer.after = newcomer.after, []
                 break

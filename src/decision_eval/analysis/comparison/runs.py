@@ -1,23 +1,25 @@
 """A run's rows, gathered into its sessions."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from decision_eval.analysis.rows import Place, Row
+from decision_eval.analysis.rows import Place, Row, Rows
 
 Script = tuple[str, ...]  # a digest of each of the user's messages; "" where one was not recorded
+Check = tuple[str, Row]  # with the title of its question
 
 
 class Case:
-    """One session or row of a run."""
+    """One session of a run, with its checks."""
 
-    def __init__(self, rows: Sequence[tuple[str, Row]]) -> None:
-        self.rows = rows  # each with its question's title
-        first = rows[0][1]
+    def __init__(self, rows: Sequence[Check]) -> None:
+        self.rows = rows
+        _, first = rows[0]
         self.session = first.session
         self.group = first.group
-        is_row = bool(first.place.variant)
-        self.name = first.place.scenario or (first.session if is_row else None)
+        self.name = first.place.scenario or None
+        if not self.name and first.place.variant:  # it was a plain row, whose id stays the same from run to run
+            self.name = first.session
         by_turn = {row.place.turn: row.place for _, row in rows if row.place.turn is not None}
         # Whether a run pauses for an approval is no part of its scenario, so both halves count as one turn.
         self.turns: list[Place] = []
@@ -50,20 +52,26 @@ def _joined(paused: Place, resumed: Place) -> Place:
     return paused._replace(calls=paused.calls + resumed.calls, failed_calls=paused.failed_calls + resumed.failed_calls)
 
 
-def cases_of(rows: Mapping[str, Sequence[Row]]) -> list[Case]:
-    by_session: dict[tuple[str, str], list[tuple[str, Row]]] = {}
+def cases_of(rows: Rows) -> list[Case]:
+    by_session: dict[tuple[str, str], list[Check]] = {}
     for title, own in rows.items():
         for row in own:
             by_session.setdefault((row.session, row.place.variant), []).append((title, row))
-    return [Case(run) for own in by_session.values() for run in _runs(own)]
+    cases: list[Case] = []
+    for checks in by_session.values():
+        cases += map(Case, _split_by_version(checks))
+    return cases
 
 
-def _runs(rows: list[tuple[str, Row]]) -> Iterable[list[tuple[str, Row]]]:
-    """Two versions of an agent may have run under one session id. A deploy in the middle of a session is one run."""
+def _split_by_version(rows: list[Check]) -> Iterable[list[Check]]:
+    """Two versions of an agent may have run under one session id, which shows as turns that were judged twice.
+
+    A session with a deploy in its middle has no such turns, and stays whole.
+    """
     turns = [(title, row.place.turn) for title, row in rows if row.setup.level == "TRACE"]
     if len(set(turns)) == len(turns):
         return [rows]
-    by_version: dict[str | None, list[tuple[str, Row]]] = {}
+    by_version: dict[str | None, list[Check]] = {}
     for title, row in rows:
         by_version.setdefault(row.setup.agent_version, []).append((title, row))
     return by_version.values()

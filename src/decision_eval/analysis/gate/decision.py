@@ -7,6 +7,7 @@ from typing import Literal, Self
 from decision_eval.analysis.comparison import Comparison
 from decision_eval.base.errors import ConfigError
 from decision_eval.records.reason import Reason
+from decision_eval.records.verdict import FLAGGED
 
 USUAL_FAIL_RATE = 0.05
 Status = Literal["pass", "block", "error", "shadow"]
@@ -22,37 +23,55 @@ class Rules:
     allow_uncalibrated: bool = False
     accept_suite_change: bool = False
 
+    @property
+    def failing_outcomes(self) -> tuple[str, ...]:
+        return FLAGGED if self.uncertain == "fail" else ("FAIL",)
+
     def with_limits(self, given: Sequence[str]) -> Self:
-        """From the values of --max-fail-rate."""
+        """From the values of --max-fail-rate, each `SHARE` or `QUESTION=SHARE`."""
         limits = {}
         for text in given:
-            name, _, share = text.rpartition("=")
-            try:
-                limits[name] = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
-            except ValueError:
-                limits[name] = -1
-            if not 0 <= limits[name] <= 1:
+            question, _, typed = text.rpartition("=")
+            share = _share(typed)
+            if share is None:
                 raise ConfigError(f"--max-fail-rate {text}: give a share from 0 to 1, as in 0.05 or groundedness=0.02")
-        return replace(self, max_fail_rate=limits.pop("", None), limits=limits)
+            limits[question] = share
+        for_all = limits.pop("", None)
+        return replace(self, max_fail_rate=for_all, limits=limits)
+
+    def stated_limit(self, *, title: str, question: str) -> float | None:
+        return self.limits.get(title, self.limits.get(question, self.max_fail_rate))
 
 
-@dataclass
+def _share(typed: str) -> float | None:
+    try:
+        share = float(typed.removesuffix("%"))
+    except ValueError:
+        return None
+    if typed.endswith("%"):
+        share /= 100
+    return share if 0 <= share <= 1 else None
+
+
+@dataclass(kw_only=True)
 class Line:
     """The gate's finding on one question."""
 
     question: str
-    counts: dict[str, int]
+    counts: dict[str, int]  # by outcome
     judged: int
     failing: int
-    limit: float
-    allowed: int = 0
+    limit: float  # the share of items that may be truly bad
+    allowed: int = 0  # how many checks may be failing
     calibrated: bool = False
     limited: bool = True  # otherwise only the baseline, and not the limit, can block
     status: Status = "pass"
     reasons: list[str] = field(default_factory=list)
 
     def note(self, status: Status, reason: str) -> None:
-        self.status = "error" if "error" in (status, self.status) else status
+        """An error stands, whatever is noted after it."""
+        if self.status != "error":
+            self.status = status
         self.reasons.append(reason)
 
 

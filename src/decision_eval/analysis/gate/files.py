@@ -1,82 +1,134 @@
-"""The gate's decision for CI systems: JUnit XML and Markdown."""
+"""The gate's decision for CI systems: JSON, JUnit XML and Markdown."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from decision_eval.analysis.gate.decision import Decision
-from decision_eval.analysis.gate.summary import change_table, headline, listings, notes
+from decision_eval.analysis.comparison import Movement
+from decision_eval.analysis.gate.decision import Decision, Line, Status
+from decision_eval.analysis.gate.summary import Listing, change_table, describe_check, headline, listings, notes
+from decision_eval.records.reason import Reason
 
 _CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
-_Case = tuple[str, str, Sequence[str]]  # a name, a status and the reasons
 
 
-def junit(decision: Decision, shadow: bool) -> str:
+class _TestCase(NamedTuple):
+    name: str
+    status: Status
+    reasons: Sequence[str]
+
+
+def as_json(decision: Decision, *, shadow: bool) -> dict[str, object]:
+    found: dict[str, object] = {
+        "status": decision.status,
+        "shadow": shadow,
+        "uncertain": decision.rules.uncertain,
+        "questions": {line.question: line for line in decision.lines},
+        "problems": decision.problems + decision.doubts,
+        "forbidden": decision.forbidden,
+        "reasons": list(decision.reasons.values()),
+        "baseline": None,
+    }
+    if comparison := decision.comparison:
+        found["baseline"] = {
+            "paired": comparison.paired,
+            "method": comparison.method,
+            "gaps": comparison.gaps,
+            "changes": comparison.changes,
+            "worse": [_movement_json(movement, decision.reasons) for movement in comparison.worse],
+            "better": [_movement_json(movement, decision.reasons_before) for movement in comparison.better],
+        }
+    return found
+
+
+def _movement_json(movement: Movement, reasons: Mapping[str, Reason]) -> dict[str, object]:
+    checks = [
+        {"turn": row.place.turn, "question": title, "record_id": row.id, "reason": describe_check(title, row, reasons)}
+        for title, row in movement.checks
+    ]
+    scenario = movement.scenario
+    return {
+        "scenario": scenario.name,
+        "session_id": scenario.after[0].session,
+        "checks": checks,
+        "signs": movement.signs,
+    }
+
+
+def junit(decision: Decision, *, shadow: bool) -> str:
     tags = {"block": "skipped" if shadow else "failure", "error": "error", "shadow": "skipped"}
-    cases = list(_cases(decision))
-    suite = ElementTree.Element("testsuite", name="decision-eval", tests=str(len(cases)))
+    cases = list(_test_cases(decision))
     details = "\n".join(_CONTROL.sub(" ", line) for line in _details(decision))
-    for name, status, reasons in cases:
-        case = ElementTree.SubElement(suite, "testcase", classname="decision-eval.gate", name=name)
-        if status in tags:
-            message = _CONTROL.sub(" ", "; ".join(reasons)) or "shadow mode"
-            outcome = ElementTree.SubElement(case, tags[status], message=message)
-            outcome.text = details if name == "baseline" else None  # CI systems show this, but rarely system-out
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="decision-eval", tests=str(len(cases)))
+    for case in cases:
+        element = ElementTree.SubElement(suite, "testcase", classname="decision-eval.gate", name=case.name)
+        if case.status in tags:
+            message = _CONTROL.sub(" ", "; ".join(case.reasons)) or "shadow mode"
+            outcome = ElementTree.SubElement(element, tags[case.status], message=message)
+            if case.name == "baseline":
+                outcome.text = details  # CI systems show this, but rarely system-out
     ElementTree.SubElement(suite, "system-out").text = details
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _cases(decision: Decision) -> Iterator[_Case]:
-    yield "input and backend", "error" if decision.problems else "pass", decision.problems
+def _test_cases(decision: Decision) -> Iterator[_TestCase]:
+    yield _TestCase("input and backend", "error" if decision.problems else "pass", decision.problems)
     if decision.forbidden:
-        yield "forbidden tools", "block", decision.forbidden
+        yield _TestCase("forbidden tools", "block", decision.forbidden)
     if comparison := decision.comparison:
-        yield "coverage", "error" if decision.doubts else "pass", decision.doubts
-        yield "baseline", "block" if comparison.regressions else "pass", notes(decision)
-    yield from ((line.question, line.status, line.reasons) for line in decision.lines)
+        yield _TestCase("coverage", "error" if decision.doubts else "pass", decision.doubts)
+        yield _TestCase("baseline", "block" if comparison.regressions else "pass", notes(decision))
+    for line in decision.lines:
+        yield _TestCase(line.question, line.status, line.reasons)
 
 
 def _details(decision: Decision) -> Iterator[str]:
     if decision.comparison and decision.comparison.changes:
         yield decision.comparison.method
-        for name, before, after, verdict in change_table(decision.comparison)[1:]:
+        _header, *rows = change_table(decision.comparison)
+        for name, before, after, verdict in rows:
             yield f"{name}: {before} before, {after} after; {verdict}"
     for listing in listings(decision):
         yield listing.title
         for entry in listing.entries:
-            yield from (f"  {entry.heading}", *(f"    {line}" for line in entry.lines))
+            yield f"  {entry.heading}"
+            yield from (f"    {line}" for line in entry.lines)
         if listing.left_out:
             yield f"  and {listing.left_out} more"
 
 
-def markdown(decision: Decision, shadow: bool) -> str:
-    blocks = [f"### {headline(decision, shadow)}"]
-    blocks.append("\n".join(f"- {_literal(text)}" for text in (*decision.problems, *decision.doubts, *notes(decision))))
+def markdown(decision: Decision, *, shadow: bool) -> str:
+    blocks = [f"### {headline(decision, shadow=shadow)}"]
+    if remarks := [*decision.problems, *decision.doubts, *notes(decision)]:
+        blocks.append("\n".join(f"- {_literal(remark)}" for remark in remarks))
     if decision.comparison and decision.comparison.changes:
-        table = [[_literal(cell) for cell in row] for row in change_table(decision.comparison)]
-        blocks += [decision.comparison.method, _table(table)]
+        changes = [list(map(_literal, row)) for row in change_table(decision.comparison)]
+        blocks += [decision.comparison.method, _table(changes)]
     if decision.lines:
-        rows = [["Question", "Result", "Judged", "FAIL", "UNCERTAIN", "Allowed", "Why"]]
-        for line in decision.lines:
-            counts = (line.judged, line.counts.get("FAIL", 0), line.counts.get("UNCERTAIN", 0))
-            allowed = str(line.allowed) if line.limited else "-"
-            rows.append(
-                [f"`{line.question}`", line.status, *map(str, counts), allowed, _literal("; ".join(line.reasons))]
-            )
-        blocks.append(_table(rows))
+        header = ["Question", "Result", "Judged", "FAIL", "UNCERTAIN", "Allowed", "Why"]
+        blocks.append(_table([header, *map(_question_row, decision.lines)]))
     for listing in listings(decision):
-        items = []
-        for entry in listing.entries:
-            items += [f"- {_literal(entry.heading)}", *(f"  - {_literal(line)}" for line in entry.lines)]
-        if listing.left_out:
-            items.append(f"- and {listing.left_out} more")
-        blocks += [f"#### {listing.title}", "\n".join(items)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+        blocks += [f"#### {listing.title}", "\n".join(_bullets(listing))]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _question_row(line: Line) -> list[str]:
+    counts = (line.judged, line.counts.get("FAIL", 0), line.counts.get("UNCERTAIN", 0))
+    allowed = str(line.allowed) if line.limited else "-"
+    return [f"`{line.question}`", line.status, *map(str, counts), allowed, _literal("; ".join(line.reasons))]
+
+
+def _bullets(listing: Listing) -> Iterator[str]:
+    for entry in listing.entries:
+        yield f"- {_literal(entry.heading)}"
+        yield from (f"  - {_literal(line)}" for line in entry.lines)
+    if listing.left_out:
+        yield f"- and {listing.left_out} more"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

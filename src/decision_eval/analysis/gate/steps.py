@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -10,7 +10,8 @@ from decision_eval.analysis.baseline import recorded_rows
 from decision_eval.analysis.comparison import compare
 from decision_eval.analysis.gate.decision import Decision, Rules
 from decision_eval.analysis.gate.limits import NO_CALIBRATION, check_questions
-from decision_eval.analysis.rows import Row, current_rows
+from decision_eval.analysis.progress import Advance, Progress
+from decision_eval.analysis.rows import Row, Rows, current_rows
 from decision_eval.base.errors import ConfigError
 from decision_eval.judging.pipeline import Judged
 from decision_eval.judging.saved import SavedJudging
@@ -18,7 +19,6 @@ from decision_eval.records.reason import Reason
 from decision_eval.records.record import Record
 from decision_eval.sources.saved import SavedSessions
 
-Advance = Callable[[int, int], None]
 _WAYS_FORWARD = (
     "the gate has nothing to hold this release against. Give --baseline with the last release's sessions, which needs "
     "no labels; or label some turns and do `calibrate --write` (docs/gate.md)"
@@ -28,7 +28,8 @@ _WAYS_FORWARD = (
 class _Gathering:
     """Judges one run, and notes what the gate needs besides its rows."""
 
-    def __init__(self, judging: SavedJudging, copy: TextIO | None = None) -> None:
+    def __init__(self, judging: SavedJudging, *, copy: TextIO | None = None) -> None:
+        """Its records are also written to `copy`."""
         self.problems: list[str] = []
         self.errors: dict[str | None, str] = {}  # the first message for each code
         self.forbidden: list[str] = []
@@ -61,55 +62,87 @@ class _Gathering:
             if record.outcome == "ERROR":
                 self.errors.setdefault(record.error_code, f"{record.error_code}: {record.reason}")
         for number, turn in enumerate(session.turns, 1):
-            names = (call.name for call in turn.tools if tools.kind(call.name) == "forbidden" and not call.resumed)
-            self.forbidden += (f"session {session.session_id}, turn {number} calls {name}" for name in names)
+            for call in turn.tools:
+                if tools.kind(call.name) == "forbidden" and not call.resumed:
+                    self.forbidden.append(f"session {session.session_id}, turn {number} calls {call.name}")
 
 
 def decide(
-    judging: SavedJudging, *, rules: Rules, baseline: str | None, save: Path | None, advance: Advance
+    judging: SavedJudging, *, rules: Rules, baseline: str | None, save: Path | None, progress: Progress
 ) -> Decision:
     config, decision = judging.pipeline.config, Decision(rules=rules)
-    written = (Path(judging.pipeline.settings.store).resolve(), save and save.resolve())
-    if baseline and Path(baseline).resolve() in written:
-        raise ConfigError("this run would write to its own --baseline, so a retry would pass; give another file")
-    before = _baseline_rows(baseline, judging, decision, advance) if baseline else None
+    before, outages = _read_baseline(baseline, judging, decision, progress) if baseline else (None, [])
 
     with tempfile.TemporaryFile("w+", encoding="utf-8") as copy:
-        release = _Gathering(judging, copy if save else None)
-        rows = release.rows(advance)
-        decision.forbidden, decision.reasons = release.forbidden, release.reasons
+        release = _Gathering(judging, copy=copy if save else None)
+        with progress("judging the release") as advance:
+            rows = release.rows(advance)
+        decision.forbidden = release.forbidden
+        decision.reasons = release.reasons
         decision.openings |= release.openings
+
         decision.lines, problems = check_questions(rows, config, rules, has_baseline=before is not None)
+        if before and (unanswered := _unanswered(before, questions=rows, rules=rules)):
+            decision.problems += (f"the baseline: {problem}" for problem in (*unanswered, *outages))
         decision.problems += release.problems + problems
         if before is not None and not decision.problems:
             decision.comparison = compare(before, rows, config, rules.uncertain)
             decision.problems += decision.comparison.problems
         _explain(decision, release)
+
         if save and decision.status != "error" and not decision.problems:
             _replace(save, copy)
     return decision
 
 
-def _baseline_rows(location: str, judging: SavedJudging, decision: Decision, advance: Advance) -> dict[str, list[Row]]:
-    config = judging.pipeline.config
-    if (rows := recorded_rows(location, config)) is not None:
-        return rows
-    baseline = _Gathering(judging.of(SavedSessions(config.file.keep_attributes).read([location])))
-    rows = baseline.rows(advance)
-    outages = [message for code, message in baseline.errors.items() if (code or "").startswith("BACKEND_")]
-    decision.problems += (f"the baseline: {problem}" for problem in (*baseline.problems, *outages))
-    decision.reasons_before, decision.openings = baseline.reasons, baseline.openings
-    return rows
+def _read_baseline(
+    location: str, judging: SavedJudging, decision: Decision, progress: Progress
+) -> tuple[Rows, list[str]]:
+    """Its rows, and the backend's errors. Sessions are judged first, and what that shows is noted in the decision."""
+    config, store = judging.pipeline.config, judging.pipeline.settings.store
+    if Path(location).expanduser().resolve() == Path(store).expanduser().resolve():
+        raise ConfigError("this run would write to its own --baseline, so a retry would pass; give another file")
+    if (recorded := recorded_rows(location, config)) is not None:
+        return recorded, []
+
+    sessions = SavedSessions(config.file.keep_attributes).read([location])
+    baseline = _Gathering(judging.of(sessions))
+    with progress("judging the baseline") as advance:
+        rows = baseline.rows(advance)
+    decision.problems += (f"the baseline: {problem}" for problem in baseline.problems)
+    decision.reasons_before = baseline.reasons
+    decision.openings = baseline.openings
+    return rows, [message for code, message in baseline.errors.items() if _is_backend_fault(code)]
+
+
+def _is_backend_fault(error_code: str | None) -> bool:
+    return (error_code or "").startswith("BACKEND_")
+
+
+def _unanswered(baseline: Rows, *, questions: Iterable[str], rules: Rules) -> list[str]:
+    """A check that the backend did not answer counts as flawless, so an unchanged release would look worse."""
+    problems = []
+    for title in questions:
+        checks = baseline.get(title, ())
+        lost = sum(_is_backend_fault(row.setup.error_code) for row in checks)
+        if lost == 0 or (lost < len(checks) and lost / len(checks) <= rules.max_unjudged):
+            continue
+        finding = f"the backend did not answer {lost} of its {len(checks)} checks of {title}"
+        problems.append(f"{finding}; judge it again, or see --max-unjudged")
+    return problems
 
 
 def _explain(decision: Decision, release: _Gathering) -> None:
+    """Puts each regression on its question's line, and adds causes and cures to the problems."""
     lines = {line.question: line for line in decision.lines}
-    for change in decision.comparison.regressions if decision.comparison else ():
+    regressions = decision.comparison.regressions if decision.comparison else []
+    for change in regressions:
         if change.name in lines:
             lines[change.name].note("block", f"regression against the baseline (p={change.p_value:.2g})")
     if decision.problems or any(line.status == "error" for line in decision.lines):
         decision.problems += release.errors.values()
-    if any(reason.startswith(NO_CALIBRATION) for line in decision.lines for reason in line.reasons):
+    reasons = (reason for line in decision.lines for reason in line.reasons)
+    if any(reason.startswith(NO_CALIBRATION) for reason in reasons):
         decision.problems.append(_WAYS_FORWARD)
 
 

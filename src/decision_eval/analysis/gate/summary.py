@@ -1,6 +1,6 @@
 """The gate's decision in words and tables. The terminal, Markdown and JUnit all show these."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from decision_eval.analysis.comparison import Comparison, Movement
@@ -26,9 +26,10 @@ class Listing(NamedTuple):
     left_out: int
 
 
-def headline(decision: Decision, shadow: bool) -> str:
+def headline(decision: Decision, *, shadow: bool) -> str:
     counted = "counts as failing" if decision.rules.uncertain == "fail" else "counts as passing"
-    return f"The gate {(_WOULD if shadow else _HEADLINES)[decision.status]}. UNCERTAIN {counted}."
+    wording = _WOULD if shadow else _HEADLINES
+    return f"The gate {wording[decision.status]}. UNCERTAIN {counted}."
 
 
 def notes(decision: Decision) -> list[str]:
@@ -57,31 +58,37 @@ def change_table(comparison: Comparison) -> list[list[str]]:
 def listings(decision: Decision) -> list[Listing]:
     """With pairs, what got worse and better. Flags that have no pair to be compared with are listed by session."""
     comparison, found = decision.comparison, []
-    paired: set[str] = set()
+    paired_sessions: set[str] = set()
     if comparison and comparison.paired:
-        paired = {case.session for scenario in comparison.scenarios if scenario.paired for case in scenario.after}
+        for scenario in comparison.scenarios:
+            if scenario.paired:
+                paired_sessions.update(case.session for case in scenario.after)
         worse = [_entry(movement, decision.reasons, decision.openings) for movement in comparison.worse]
         better = [
-            _entry(movement, decision.reasons_before, decision.openings, "was ") for movement in comparison.better
+            _entry(movement, decision.reasons_before, decision.openings, prefix="was ")
+            for movement in comparison.better
         ]
         found += [_listing("Got worse", worse), _listing("Got better", better)]
-    flagged = _by_session(reason for reason in decision.reasons.values() if reason.session_id not in paired)
-    found.append(_listing("Flagged, in new scenarios" if paired else "Flagged", flagged))
+    unpaired = (reason for reason in decision.reasons.values() if reason.session_id not in paired_sessions)
+    found.append(_listing("Flagged, in new scenarios" if paired_sessions else "Flagged", _by_session(unpaired)))
     return [listing for listing in found if listing.entries]
 
 
-def _listing(title: str, entries: Sequence[Entry]) -> Listing:
-    return Listing(f"{title}: {len(entries)}", list(entries[:MOST_LISTED]), max(0, len(entries) - MOST_LISTED))
+def _listing(title: str, entries: list[Entry]) -> Listing:
+    shown = entries[:MOST_LISTED]
+    return Listing(title=f"{title}: {len(entries)}", entries=shown, left_out=len(entries) - len(shown))
 
 
-def _entry(movement: Movement, reasons: Mapping[str, Reason], openings: Mapping[str, str], tense: str = "") -> Entry:
+def _entry(
+    movement: Movement, reasons: Mapping[str, Reason], openings: Mapping[str, str], *, prefix: str = ""
+) -> Entry:
     case = movement.scenario.after[0]
     heading = f"session {case.session}"
     if case.name and case.name != case.session:
         heading = f"{case.name} ({heading})"
     if opening := openings.get(case.session):
         heading += f": {_short(opening, 80)}"
-    checks = [tense + describe_check(title, row, reasons) for title, row in movement.checks]
+    checks = [prefix + describe_check(title, row, reasons) for title, row in movement.checks]
     return Entry(heading, [*checks, *movement.signs])
 
 
@@ -97,47 +104,12 @@ def _by_session(reasons: Iterable[Reason]) -> list[Entry]:
     by_session: dict[str, list[Reason]] = {}
     for reason in reasons:
         by_session.setdefault(reason.session_id, []).append(reason)
-    worst_first = sorted(by_session.items(), key=lambda pair: pair[1][0].outcome != "FAIL")
-    return [Entry(f"session {name}", [_short(str(reason)) for reason in own]) for name, own in worst_first]
+    worst_first = sorted(by_session, key=lambda session: by_session[session][0].outcome != "FAIL")
+    return [
+        Entry(f"session {session}", [_short(str(reason)) for reason in by_session[session]]) for session in worst_first
+    ]
 
 
 def _short(text: str, length: int = _LONGEST_TEXT) -> str:
     line = " ".join(text[: 2 * length].split())
     return line if len(line) <= length else line[: length - 1] + "…"
-
-
-def as_json(decision: Decision, shadow: bool) -> dict[str, object]:
-    found: dict[str, object] = {
-        "status": decision.status,
-        "shadow": shadow,
-        "uncertain": decision.rules.uncertain,
-        "questions": {line.question: line for line in decision.lines},
-        "problems": decision.problems + decision.doubts,
-        "forbidden": decision.forbidden,
-        "reasons": list(decision.reasons.values()),
-        "baseline": None,
-    }
-    if comparison := decision.comparison:
-        found["baseline"] = {
-            "paired": comparison.paired,
-            "method": comparison.method,
-            "gaps": comparison.gaps,
-            "changes": comparison.changes,
-            "worse": [_movement_json(movement, decision.reasons) for movement in comparison.worse],
-            "better": [_movement_json(movement, decision.reasons_before) for movement in comparison.better],
-        }
-    return found
-
-
-def _movement_json(movement: Movement, reasons: Mapping[str, Reason]) -> dict[str, object]:
-    checks = [
-        {"turn": row.place.turn, "question": title, "record_id": row.id, "reason": describe_check(title, row, reasons)}
-        for title, row in movement.checks
-    ]
-    scenario = movement.scenario
-    return {
-        "scenario": scenario.name,
-        "session_id": scenario.after[0].session,
-        "checks": checks,
-        "signs": movement.signs,
-    }

@@ -1,37 +1,19 @@
-"""People's labels, from sheets or rows, joined to the stored records that they are about."""
+"""Finding the stored record that each label is about."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from decision_eval.analysis.labels.votes import Vote, read_votes
 from decision_eval.base.errors import ConfigError, InputError
-from decision_eval.judging import checks
 from decision_eval.questions.config import Config
 from decision_eval.questions.model import Question
 from decision_eval.records.record import Query, Record
-from decision_eval.sources.files import file_source
-from decision_eval.sources.finding import documents
-from decision_eval.sources.rows import is_row, normal_keys, read_row, row_id
-from decision_eval.sources.sheets import normal, read_table
+from decision_eval.sources.sheets import normal
 from decision_eval.store.protocol import Store
-from decision_eval.traces.values import as_list
 
-_LABEL_COLUMN = re.compile(
-    r"(?!.*(?:_by|options?|notes?|choices|comments?)$)(?:(?:label|vote)(?:s|\W?\d+|[_\W].*)?|.*_label)"
-)
-_ID_COLUMNS = ("id", "record_id")
 _MAX_REPORTED = 20
-
-
-class Vote(NamedTuple):
-    id: str  # of a record, or of a plain row
-    label: str  # as typed
-    place: str
-    question: str | None = None
-    about: tuple[str, str] | None = None  # a record's `content` and `variant`, if the row came with the label
 
 
 @dataclass
@@ -41,7 +23,7 @@ class Labelled:
     record: Record
     question: Question
     votes: list[str] = field(default_factory=list)
-    labelled_id: str = ""
+    labelled_id: str = ""  # as the label's file gives it
     is_current: bool = False  # the record answers the question as it is now worded
 
     @property
@@ -49,57 +31,6 @@ class Labelled:
         """None if no label has more than half of the votes."""
         [(label, count)] = Counter(self.votes).most_common(1)
         return label if 2 * count > len(self.votes) else None
-
-
-def votes_in(path: Path, config: Config) -> list[Vote]:
-    is_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-    return list(_row_votes(path, config) if is_json else _sheet_votes(path))
-
-
-def read_votes(paths: Sequence[Path], config: Config) -> list[Vote]:
-    votes: list[Vote] = []
-    for path in paths:
-        found = votes_in(path, config)
-        if not found:
-            raise InputError(f"{path}: holds no labels; fill in its `label` column, or label the draw in `review`")
-        votes += found
-    return votes
-
-
-def _is_header(names: list[str]) -> bool:
-    return any(name in _ID_COLUMNS for name in names) and any(map(_LABEL_COLUMN.fullmatch, names))
-
-
-def _sheet_votes(path: Path) -> Iterator[Vote]:
-    for number, cells in read_table(path, _is_header):
-        name = next(text for heading, text in cells if heading in _ID_COLUMNS).strip().lstrip("'")
-        question = normal(dict(cells).get("question", "")).removesuffix(".session") or None
-        for heading, text in cells:
-            if _LABEL_COLUMN.fullmatch(heading) and text.strip():
-                yield Vote(name, text, f"{path}, row {number}", question)
-
-
-def _row_votes(path: Path, config: Config) -> Iterator[Vote]:
-    try:
-        for line, document in documents(file_source(path)):
-            if isinstance(document, InputError):
-                raise InputError(f"line {line}: {document}")
-            for row in document if isinstance(document, list) else [document]:
-                if isinstance(row, dict):
-                    yield from _votes_of(normal_keys(row), f"{path}, line {line}", config)
-    except InputError as error:
-        raise InputError(f"{path}: {error}", error.code) from None
-
-
-def _votes_of(row: dict[str, Any], place: str, config: Config) -> Iterator[Vote]:
-    question = normal(str(row["question"])) if row.get("question") else None
-    about = None
-    if is_row(row) and question in config.names:
-        work = checks.for_session(read_row(row), config.evaluator(question or ""))
-        about = next(((check.target.content, check.target.variant) for check in work.checks[-1:]), None)
-    for label in as_list(row.get("votes")) or [row.get("label")]:
-        if label not in (None, ""):
-            yield Vote(row_id(row), str(label), place, question, about)
 
 
 def join(
@@ -113,11 +44,7 @@ def join(
 
     Each target gets its best record: from `model` if one is given, in the present wording, and made last.
     """
-    ids = {vote.id for vote in votes} | {vote.id.lower() for vote in votes}
-    named: dict[str, list[Record]] = {}
-    for record in records():
-        for name in ids.intersection((record.id, record.session_id)):
-            named.setdefault(name, []).append(record)
+    named = _records_named(votes, records())
     labelled: dict[object, Labelled] = {}
     problems = []
     for vote in votes:
@@ -130,49 +57,65 @@ def join(
             question = config.question(record.question, record.level)
             if question is None:
                 raise InputError(f"{record.question} is not in the configuration; give --config")
-            entry = labelled.setdefault(
-                (record.target, record.variant, question.key), Labelled(record, question, [], vote.id)
-            )
+            key = (record.target, record.variant, question.key)
+            entry = labelled.setdefault(key, Labelled(record, question, labelled_id=vote.id))
             entry.votes.append(_label(vote.label, question))
         except (InputError, ConfigError) as error:
             problems.append(f"{vote.place}: {error}")
-    if problems := list(dict.fromkeys(problems)):
-        if len(problems) > _MAX_REPORTED:
-            problems[_MAX_REPORTED:] = [f"and {len(problems) - _MAX_REPORTED} more"]
-        raise InputError("\n".join(problems))
-    _find_best_records(list(labelled.values()), records(), config, model)
+    if problems:
+        raise InputError(_listed(problems))
+    _move_to_best_records(list(labelled.values()), records(), config, model)
     return _merged(labelled.values())
 
 
-def _find_best_records(
+def _records_named(votes: Sequence[Vote], records: Iterable[Record]) -> dict[str, list[Record]]:
+    """By each id that a vote gives. That is a record's own id, or the id of the plain row that it judged."""
+    ids = {vote.id for vote in votes} | {vote.id.lower() for vote in votes}
+    named: dict[str, list[Record]] = {}
+    for record in records:
+        for name in ids.intersection((record.id, record.session_id)):
+            named.setdefault(name, []).append(record)
+    return named
+
+
+def _listed(problems: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(problems))
+    lines = distinct[:_MAX_REPORTED]
+    if len(distinct) > len(lines):
+        lines.append(f"and {len(distinct) - len(lines)} more")
+    return "\n".join(lines)
+
+
+def _move_to_best_records(
     labelled: Sequence[Labelled], records: Iterable[Record], config: Config, model: str | None
 ) -> None:
-    by_ids: dict[object, list[tuple[Record, Labelled]]] = {}
+    """Each entry comes with the record that the labeller was shown, and leaves with the best one of that target."""
+    by_check: dict[object, list[tuple[Record, Labelled]]] = {}
     for entry in labelled:
-        by_ids.setdefault((entry.record.target[:4], entry.question.key), []).append((entry.record, entry))
+        by_check.setdefault(_check_ids(entry.record), []).append((entry.record, entry))
 
-    def preference(record: Record, shown: Record) -> tuple[object, ...]:
+    def preference(record: Record, *, shown: Record) -> tuple[object, ...]:
         of_the_model = model is None or record.model == model
+        scored = record.p_pass is not None
         same_words = record.content == shown.content
         same_version = record.agent_version == shown.agent_version
-        return (
-            of_the_model,
-            record.p_pass is not None,
-            is_current(record, config),
-            same_words,
-            same_version,
-            record.made_at,
-        )
+        return of_the_model, scored, _is_current(record, config), same_words, same_version, record.made_at
 
     for record in records:
-        for shown, entry in by_ids.get((record.target[:4], (record.question, record.level)), ()):
-            if _is_same_target(shown, record) and preference(record, shown) > preference(entry.record, shown):
+        for shown, entry in by_check.get(_check_ids(record), ()):
+            if not _is_same_target(shown=shown, other=record):
+                continue
+            if preference(record, shown=shown) > preference(entry.record, shown=shown):
                 entry.record = record
     for entry in labelled:
-        entry.is_current = is_current(entry.record, config)
+        entry.is_current = _is_current(entry.record, config)
 
 
-def _is_same_target(shown: Record, other: Record) -> bool:
+def _check_ids(record: Record) -> tuple[object, ...]:
+    return record.session_id, record.trace_id, record.span_id, record.position, record.question, record.level
+
+
+def _is_same_target(*, shown: Record, other: Record) -> bool:
     """Whether a label given on one record holds for another with the same ids."""
     if shown.format > 1:
         return (other.content, other.variant) == (shown.content, shown.variant)
@@ -191,7 +134,7 @@ def _merged(labelled: Iterable[Labelled]) -> list[Labelled]:
     return list(by_record.values())
 
 
-def is_current(record: Record, config: Config) -> bool:
+def _is_current(record: Record, config: Config) -> bool:
     """Whether the question is still configured as it was when the record was made."""
     question = config.question(record.question, record.level)
     return question is not None and question.fingerprint(config.policy, record.state_tokens) == record.fingerprint
@@ -200,6 +143,7 @@ def is_current(record: Record, config: Config) -> bool:
 def _record_for(vote: Vote, candidates: list[Record], only: Sequence[str]) -> Record:
     if len(candidates) == 1 and candidates[0].id == vote.id.lower():
         return candidates[0]
+    # The id is a plain row's, which has a record for each question and turn.
     asked = [vote.question] if vote.question else list(map(normal, only))
     found = [record for record in candidates if not asked or normal(record.question) in asked]
     if vote.about:

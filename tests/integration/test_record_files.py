@@ -1,0 +1,98 @@
+"""Records as people and their tools save them, for `import` and as the gate's baseline."""
+
+import csv
+import gzip
+import io
+import json
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from tests.support.command import cli
+from tests.support.spans import conversation, write
+
+
+def as_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def exported_csv():
+    return cli("export", "--format", "csv", "--store", "first.db").out
+
+
+def as_workbook(_records):
+    workbook, content = openpyxl.Workbook(), io.BytesIO()
+    for row in csv.reader(io.StringIO(exported_csv())):
+        workbook.active.append(row)
+    workbook.save(content)
+    return content.getvalue()
+
+
+FORMS = {
+    "array.json": lambda records: json.dumps(records).encode(),
+    "indented array.json": lambda records: json.dumps(records, indent=2).encode(),
+    "spaced colons.json": lambda records: json.dumps(records, indent=2, separators=(",", " : ")).encode(),
+    "each indented.jsonl": lambda records: "\n".join(json.dumps(record, indent=2) for record in records).encode(),
+    "powershell array.json": lambda records: json.dumps(records, indent=4).replace("\n", "\r\n").encode("utf-16"),
+    "powershell.jsonl": lambda records: as_lines(records).replace("\n", "\r\n").encode("utf-16"),
+    "marked.jsonl": lambda records: as_lines(records).encode("utf-8-sig"),
+    "joined with their marks.jsonl": lambda records: b"".join(as_lines([each]).encode("utf-8-sig") for each in records),
+    "joined to an array.jsonl": lambda records: as_lines([records[0], records[1:]]).encode(),
+    "packed.JSONL.GZ": lambda records: gzip.compress(as_lines(records).encode()),
+    "packed array.json.gz": lambda records: gzip.compress(json.dumps(records).encode()),
+    "unpacked by the browser.jsonl.gz": lambda records: as_lines(records).encode(),
+    "packed.csv.gz": lambda records: gzip.compress(exported_csv().encode()),
+    "workbook.xlsx": as_workbook,
+}
+DAMAGED = {
+    "wrapped.json": (lambda records: json.dumps({"records": records}).encode(), "no other object around them"),
+    "wrapped, indented.json": (lambda records: json.dumps({"a": records}, indent=1).encode(), "no other object around"),
+    "cut short.json": (lambda records: json.dumps(records, indent=1)[:-40].encode(), "not valid JSON"),
+    "one item.json": (lambda records: json.dumps([*records, records[0] | {"outcome": "?"}]).encode(), "outcome Input"),
+    "start lost.jsonl": (lambda records: as_lines(records)[30:].encode(), "line 1: not a record"),
+    "code page.jsonl": (lambda records: as_lines(records).replace("s1", "é").encode("cp1252"), "save it as UTF-8"),
+    "cut short.jsonl.gz": (lambda records: gzip.compress(as_lines(records * 50).encode())[:-20], "broken gzip"),
+}
+
+
+@pytest.fixture
+def records(server):
+    write("a.json", conversation(3))
+    return cli("run", "a.json", "--json", "--store", "first.db").lines
+
+
+def by_id(records):
+    return {record["id"]: record for record in records}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_records_and_the_same_decision(records, name):
+    Path("clean.jsonl").write_text(as_lines(records))
+    Path(name).write_bytes(FORMS[name](records))
+    imported = cli("import", name, "--json", "--store", "other.db")
+    assert (imported.status, by_id(imported.lines)) == (0, by_id(records))
+    clean, other = (cli("gate", "a.json", "--baseline", baseline) for baseline in ("clean.jsonl", name))
+    assert (other.status, other.out) == (0, clean.out)
+
+
+@pytest.mark.parametrize("name", DAMAGED)
+def test_a_file_that_cannot_be_read_whole_is_refused_with_its_cause(records, name):
+    content, cause = DAMAGED[name]
+    Path(name).write_bytes(content(records))
+    for ran in (cli("import", name), cli("gate", "a.json", "--baseline", name)):
+        assert (ran.status, cause in ran.err) == (2, True), ran.err
+
+
+def test_a_folder_of_records_may_hold_a_readme_but_no_sessions(records):
+    write("base/records.jsonl", records)
+    Path("base/README.md").write_text("The last release.")
+    assert cli("gate", "a.json", "--baseline", "base").status == 0
+    write("base/sessions.json", conversation(3))
+    ran = cli("gate", "a.json", "--baseline", "base")
+    assert (ran.status, "records or sessions, not both" in ran.err) == (2, True)
+
+
+def test_an_export_does_not_replace_the_store(records):
+    assert cli("export", "--format", "jsonl", "--store", "first.db", "-o", "first.db").status == 2
+    assert by_id(cli("export", "--store", "first.db").lines) == by_id(records)
