@@ -115,8 +115,9 @@ def _conversation(event: BeforeToolCallEvent, name: str) -> tuple[list[dict[str,
     for message in event.agent.messages:
         own = []
         for block in cast(list[dict[str, Any]], message["content"]):
-            if kind := next((kind for kind in _ADDED_BLOCKS if kind in block), None):
-                added.append(block[kind].get("text", ""))
+            kinds = [kind for kind in _ADDED_BLOCKS if kind in block]
+            if kinds:
+                added.append(block[kinds[0]].get("text", ""))
             else:
                 own.append(block)
         if own:

@@ -11,6 +11,7 @@ from decision_eval.base.errors import ErrorCode, InputError
 
 MAX_FILE_BYTES = 256 * 2**20
 _CHUNK = 2**20
+_UNPACKED_AT_ONCE = 16 * 2**20
 # What lies beside traces and never holds any. Every other file of a folder is opened.
 _OTHER_NAMES = ("readme", "license", "licence", "notice", "changelog", "makefile", "thumbs.db", "desktop.ini")
 _OTHER_SUFFIXES = (
@@ -40,8 +41,10 @@ def sources(paths: Iterable[str | Path]) -> Iterator[InputFile | InputError]:
     for path in map(str, paths):
         found = False
         try:
-            for source in _objects(path) if path.startswith("s3://") else _files(Path(path).expanduser(), set()):
-                found = found or isinstance(source, InputError) or not source.listed or is_trace_file(source.name)
+            listing = _objects(path) if path.startswith("s3://") else _files(Path(path).expanduser(), seen=set())
+            for source in listing:
+                if isinstance(source, InputError) or not source.listed or is_trace_file(source.name):
+                    found = True
                 yield source
         except OSError as error:
             yield InputError(f"{path}: {error.strerror}; check the path")
@@ -69,9 +72,9 @@ def _files(path: Path, seen: set[Path]) -> Iterator[InputFile | InputError]:
             yield InputError(f"{file}: is a link to nothing; repair or remove it")
         elif file.is_dir() and file.resolve() not in seen:
             yield from _files(file, seen)
-        elif file.is_file() and (real := file.resolve()) not in seen:
+        elif file.is_file() and file.resolve() not in seen:
             if is_trace_file(file.name):
-                seen.add(real)
+                seen.add(file.resolve())
             yield file_source(file)._replace(listed=True)
 
 
@@ -112,14 +115,22 @@ def read_bytes(source: InputFile) -> bytes:
                 file.seek(0)
             data = _within_limit(file)
         if data.startswith(b"\x1f\x8b"):
-            with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
-                # Seeking unpacks without keeping, so a bomb is refused in little memory.
-                if unpacked.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:
-                    raise _too_large()
-            data = gzip.decompress(data)
+            data = _unpacked(data)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or 'broken gzip data'}") from None
     return data
+
+
+def _unpacked(data: bytes) -> bytes:
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        start = file.read(_UNPACKED_AT_ONCE)
+        if len(start) < _UNPACKED_AT_ONCE and len(start) <= MAX_FILE_BYTES:
+            return start
+        del start
+        # Seeking unpacks without keeping, so a bomb is refused in little memory.
+        if file.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:
+            raise _too_large()
+    return gzip.decompress(data)
 
 
 def _within_limit(file: IO[bytes]) -> bytes:

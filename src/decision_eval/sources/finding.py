@@ -19,6 +19,8 @@ _OUR_KEYS = re.compile(
     r"""(?:["']|^[ -]*)(?:trace_?id|span_?id|user|answer|messages|tool_calls|role)\\?["']?\s*:""", re.I | re.M
 )
 
+_AT_THE_TOP = Origin(top=True)
+
 
 class Unrecognised(NamedTuple):
     """A value that stands where a span or a row would, and is neither."""
@@ -47,12 +49,13 @@ def _require_json(data: bytes) -> None:
 
 
 def find(document: Any) -> Iterator[FoundSpan | FoundRow | Unrecognised]:
-    return _find(document, Origin(top=True), 0)
+    return _find(document, _AT_THE_TOP, depth=0)
 
 
 def _find(value: Any, origin: Origin, depth: int) -> Iterator[FoundSpan | FoundRow | Unrecognised]:
     if not isinstance(value, list | dict):
-        yield from [Unrecognised()] if origin.top and value not in (None, "") else ()
+        if origin.top and value not in (None, ""):
+            yield Unrecognised()
         return
     contents = _contents(value, origin)
     found = False

@@ -32,8 +32,9 @@ def read_row_call(value: Any, place: int) -> ToolCall:
     outcome = None if result is None else tool_output(result)
     text = outcome.text if outcome else None
     if error or (outcome and outcome.failed) or fields.get("is_error") is True or fields.get("status") == "error":
-        texts = (text, None if error is True else error)
-        text, error = None, "\n".join(map(as_text, filter(None, texts))) or "failed"
+        message = None if error is True else error
+        error = "\n".join(as_text(part) for part in (text, message) if part) or "failed"
+        text = None
     description = fields.get("description")
     given = {} if arguments is None else decoded(arguments)
     return ToolCall(

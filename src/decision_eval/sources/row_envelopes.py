@@ -13,14 +13,11 @@ def opened(row: dict[str, Any]) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     replies = []
     for key, value in row.items():
-        inner = as_dict(value)
-        if (
-            field_of(key) == "user"
-            and any(map(is_chat, inner.values()))
-            and inner.keys().isdisjoint(row.keys() - {key})
-        ):
-            keys |= inner
-        elif found := _replies(inner if field_of(key) == "answer" else {key: value}):
+        if not isinstance(value, dict | list):
+            keys[key] = value
+        elif _is_request(key, row):
+            keys |= as_dict(value)
+        elif found := _replies(as_dict(value) if field_of(key) == "answer" else {key: value}):
             replies += found
         else:
             keys[key] = value
@@ -29,11 +26,18 @@ def opened(row: dict[str, Any]) -> dict[str, Any]:
     return row if replies else keys
 
 
+def _is_request(key: str, row: dict[str, Any]) -> bool:
+    """It holds a chat, and none of its keys would replace one of the row's."""
+    inner = as_dict(row[key])
+    return field_of(key) == "user" and any(map(is_chat, inner.values())) and inner.keys().isdisjoint(row.keys() - {key})
+
+
 def _replies(response: dict[str, Any]) -> list[Any]:
     if response.get("role") == "assistant" and response.get("type") == "message":  # Anthropic's
         return [response]
     for key, inner in _REPLIES.items():
-        messages = [as_dict(choice).get(inner) for choice in as_list(response.get(key))]
-        if is_chat(messages):
-            return messages
+        if key in response:
+            messages = [as_dict(choice).get(inner) for choice in as_list(response[key])]
+            if is_chat(messages):
+                return messages
     return []

@@ -42,9 +42,9 @@ OTHER_NAMES = {
     "expected_response": ("expected_output", "expected_answer", "reference", "ground_truth"),
     "scenario": (),
 }
-_FIELD_OF = {other: name for name, others in OTHER_NAMES.items() for other in (name, *others)} | {
-    name: name for name in FIELDS
-}
+_FIELD_OF = {name: name for name in (*FIELDS, *OTHER_NAMES)}
+_FIELD_OF |= {other: name for name, others in OTHER_NAMES.items() for other in others}
+_FIELD_OF |= {key.replace("_", ""): name for key, name in _FIELD_OF.items()}
 _LABELS = ("label", "votes")
 # What people expected or concluded. It is about the row, and the model must not see it.
 _ANNOTATION = re.compile(r"(?:expected|reference|gold|golden|ideal|target|correct|rejected)(?:_|$)|judges")
@@ -57,31 +57,43 @@ def normal_key(key: str) -> str:
 
 @lru_cache(1024)
 def field_of(key: str) -> str | None:
-    name = normal_key(key[:100])
-    return _FIELD_OF.get(name) or next((_FIELD_OF[k] for k in _FIELD_OF if k.replace("_", "") == name), None)
+    return _FIELD_OF.get(normal_key(key[:100]))
 
 
 @lru_cache(256)
 def _nearly(key: str) -> str | None:
-    return next(iter(get_close_matches(key[:40], FIELDS, 1, 0.9)), None)
+    return next(iter(get_close_matches(key[:40], FIELDS, n=1, cutoff=0.9)), None)
 
 
 @dataclass
-class Sorted:
+class RowFields:
     """A row's values by field, the field's own key first. Several keys may add to one field."""
 
     values: dict[str, list[tuple[str, Any]]] = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)
 
+    def keyed(self, name: str) -> list[tuple[str, Any]]:
+        return self.values.get(name, [])
+
     def all(self, name: str) -> list[Any]:
-        return [value for _, value in self.values.get(name, ())]
+        return [value for _, value in self.keyed(name)]
 
     def one(self, name: str) -> Any:
-        return next(iter(self.all(name)), None)
+        if name not in self.values:
+            return None
+        _, value = self.values[name][0]
+        return value
 
 
-def sort_keys(row: dict[str, Any]) -> Sorted:
-    found = Sorted()
+def items_of(value: Any) -> list[Any]:
+    """A field that is a list may be given as its only item."""
+    if not value:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def sort_keys(row: dict[str, Any]) -> RowFields:
+    found = RowFields()
     for key in sorted(row, key=lambda key: key not in FIELDS):
         value = row[key]
         if key in _LABELS or value is None:
@@ -107,7 +119,9 @@ def _field_for(key: str, row: dict[str, Any]) -> str | None:
         return "messages"
     if name is None and is_calls(value):
         return "tool_calls"
-    return None if isinstance(value, bool | int | float) and name in row else name
+    if isinstance(value, bool | int | float) and name in row:
+        return None  # a score or a count beside the field itself
+    return name
 
 
 def is_chat(value: Any) -> bool:

@@ -1,10 +1,5 @@
-"""Saved sessions from any number of files, in flat memory.
+"""Saved sessions from any number of files, in flat memory."""
 
-A session may be spread over files, so nothing is known to be whole until all are read. Spans wait in a temporary
-SQLite database, which is private to the process and spills to disk as it grows.
-"""
-
-import marshal
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,33 +15,22 @@ from decision_eval.sources.readers.base import FoundRow, FoundSpan, NotData, Ori
 from decision_eval.sources.readers.chat_logs import joined
 from decision_eval.sources.readers.json_text import too_many_values
 from decision_eval.sources.rows import passed_over, read_row
-from decision_eval.traces.model import Session
+from decision_eval.sources.spool import SavedEvent, Spool
+from decision_eval.traces.model import Reference, Session
 from decision_eval.traces.references import read_references
-from decision_eval.traces.sessions import UNCLAIMED, by_trace, near_event_limit, read_session, session_claim
+from decision_eval.traces.sessions import (
+    UNCLAIMED,
+    SessionClaim,
+    by_trace,
+    near_event_limit,
+    read_session,
+    session_claim,
+)
 from decision_eval.traces.spans import RawSpan, trace_id_of
 from decision_eval.traces.values import too_deep
 
 _MAX_STRAYS = 100
-_SCHEMA = """
-CREATE TABLE parts (trace TEXT, place TEXT, data BLOB);
-CREATE TABLE claims (trace TEXT PRIMARY KEY, rank, start, session TEXT, arrival);
-CREATE TABLE events (trace TEXT, near_limit, reference_inputs BLOB);
-"""
-_CLAIM = """
-INSERT INTO claims VALUES (?, ?, ?, ?, ?) ON CONFLICT (trace) DO UPDATE
-SET rank = excluded.rank, start = excluded.start, session = excluded.session
-WHERE (excluded.rank, excluded.start, excluded.session) < (rank, start, session)
-"""
-_INDEX = """
-CREATE INDEX parts_by_trace ON parts (trace);
-CREATE INDEX events_by_trace ON events (trace);
-CREATE INDEX claims_by_session ON claims (session, arrival);
-CREATE TABLE sessions AS SELECT session FROM claims GROUP BY session ORDER BY min(arrival);
-"""
-_PARTS = (
-    "SELECT trace, place, data FROM claims JOIN parts USING (trace) WHERE session = ? ORDER BY arrival, parts.rowid"
-)
-_EVENTS = "SELECT near_limit, reference_inputs FROM claims JOIN events USING (trace) WHERE session = ?"
+_MAX_LAYOUTS = 100  # sets of keys that are searched for those that are passed over
 
 
 class Saved(NamedTuple):
@@ -67,6 +51,13 @@ def _container(found: FoundSpan | FoundRow | Unrecognised) -> tuple[str | None, 
     return found.origin.session_id, id(found.origin.event)
 
 
+def _weak_claim(trace_id: str, shared_id: str | None) -> SessionClaim:
+    """For spans that name no session: that of their document, or else one of their own."""
+    if shared_id is None:
+        return SessionClaim(rank=UNCLAIMED + 1, start=0, session_id=trace_id)
+    return SessionClaim(rank=UNCLAIMED, start=0, session_id=shared_id)
+
+
 class SavedSessions:
     """Iterate for the sessions. What could not be read is in `problems`, by name, and spoils nothing else."""
 
@@ -78,13 +69,7 @@ class SavedSessions:
         self.files_read = 0
         self._layouts: set[tuple[str, ...]] = set()
         self._keep_attributes = keep_attributes
-        self._arrivals = 0
-        self._indexed = False
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.executescript(_SCHEMA)
-
-    def __del__(self) -> None:
-        self._db.close()
+        self._spool = Spool()
 
     def read(self, paths: Iterable[str | Path]) -> Self:
         for source in sources(paths):
@@ -98,7 +83,8 @@ class SavedSessions:
         if source.listed and not is_trace_file(source.name):
             self.skipped.append(source.name)
             return
-        arrivals, faults, count, is_object = self._arrivals, len(self.problems), 0, False
+        arrivals_before, problems_before = self._spool.arrivals, len(self.problems)
+        count, is_object = 0, False
         strays: list[str] = []
         try:
             for line, document in joined(documents(source)):
@@ -111,13 +97,16 @@ class SavedSessions:
                 self.skipped.append(source.name)
                 return
             self._problem(source.name, error)
-        if self._arrivals > arrivals or len(self.problems) > faults:
-            if self._arrivals > arrivals:
-                self.files_read += 1
+        is_lone_object = count == 1 and is_object and not _has_lines(source.name)
+        if self._spool.arrivals > arrivals_before:
+            self.files_read += 1
             self._report(strays)
-        elif source.listed and count and (not strays or (count == 1 and is_object and not _has_lines(source.name))):
+        elif len(self.problems) > problems_before:
+            self._report(strays)
+        elif source.listed and count and (not strays or is_lone_object):  # a log with no span, or a manifest
             is_json = ".json" in source.name.lower().rpartition("/")[2] or _has_lines(source.name)
-            (self.ignored if is_json else self.skipped).append(source.name)  # a manifest, or a log with no span
+            names = self.ignored if is_json else self.skipped
+            names.append(source.name)
         else:
             self._problem(source.name, NotData())
 
@@ -158,57 +147,48 @@ class SavedSessions:
                 count += 1
                 own = f"{place}, item {count}" if count > 1 else place
                 if isinstance(found, FoundRow):
-                    self._arrivals += 1
-                    self._db.execute("INSERT INTO parts VALUES (NULL, ?, ?)", (own, marshal.dumps(found.row)))
+                    self._spool.add_row(found.row, own)
                     self._note_keys(found.row)
                 elif len(strays) < _MAX_STRAYS:
                     strays.append(own)
         return strays
 
     def _note_keys(self, row: dict[str, Any]) -> None:
-        if (keys := tuple(row)) not in self._layouts and len(self._layouts) < _MAX_STRAYS:
+        keys = tuple(row)
+        if keys not in self._layouts and len(self._layouts) < _MAX_LAYOUTS:
             self._layouts.add(keys)
             with suppress(InputError, RecursionError):  # reported when the row is read
                 self.passed_over.update(key[:40] for key in passed_over(row))
 
     def _add_spans(self, raws: list[RawSpan], origin: Origin, place: str) -> None:
         traces = by_trace(raws)
-        if any("body" not in raw for raw in traces.pop("", ())):
+        without_trace = traces.pop("", None)
+        if without_trace and any("body" not in raw for raw in without_trace):
             self._problem(place, InputError("a span has no trace id, and was left out; export it again"))
         claims = {trace_id: session_claim(spans) for trace_id, spans in traces.items()}
-        shared = origin.session_id
+        shared_id = origin.session_id
         if origin.event is not None and traces:
-            shared = min(filter(None, claims.values()), default=(0, 0, shared or min(traces)))[2]
-            inputs = origin.event.get("evaluationReferenceInputs")
+            best = min(filter(None, claims.values()), default=None)
+            shared_id = best.session_id if best else shared_id or min(traces)
             # Only an event that went through Lambda, not a request to Evaluate, can have been cut.
-            cut = "evaluationLevel" in origin.event and near_event_limit(raws)
-            self._db.execute("INSERT INTO events VALUES (?, ?, ?)", (trace_id_of(raws[0]), cut, marshal.dumps(inputs)))
+            near_limit = "evaluationLevel" in origin.event and near_event_limit(raws)
+            event = SavedEvent(near_limit, reference_inputs=origin.event.get("evaluationReferenceInputs"))
+            self._spool.add_event(trace_id_of(raws[0]), event)
         for trace_id, spans in traces.items():
-            self._arrivals += 1
-            claim = claims[trace_id] or (UNCLAIMED + (shared is None), 0, shared or trace_id)
-            self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", (trace_id, place, marshal.dumps(spans)))
-            self._db.execute(_CLAIM, (trace_id, *claim, self._arrivals))
+            self._spool.add_spans(trace_id, spans, claims[trace_id] or _weak_claim(trace_id, shared_id))
 
     def _problem(self, place: str, error: InputError) -> None:
         self.problems.append(InputError(f"{place}: {error}", error.code))
 
-    def _index(self) -> None:
-        if not self._indexed:
-            self._db.executescript(_INDEX)
-            self._indexed = True
-
     def __len__(self) -> int:
         """At most this many sessions: some may turn out to hold no turn."""
-        self._index()
-        query = "SELECT (SELECT count(*) FROM sessions) + (SELECT count(*) FROM parts WHERE trace IS NULL)"
-        return int(self._db.execute(query).fetchone()[0])
+        return len(self._spool)
 
     def __iter__(self) -> Iterator[Session]:
         return (saved.session for saved in self.with_spans())
 
     def with_spans(self) -> Iterator[Saved]:
-        self._index()
-        for (session_id,) in self._db.execute("SELECT session FROM sessions"):
+        for session_id in self._spool.session_ids():
             try:
                 saved = self._session(session_id)
             except InputError as error:
@@ -219,21 +199,23 @@ class SavedSessions:
                 elif session_claim(saved.spans):
                     cause = "has no agent, model or tool span; the agent may have crashed, or its spans were not saved"
                     self._problem(f"session {session_id}", InputError(cause, ErrorCode.NO_CONTENT))
-        for place, data in self._db.execute("SELECT place, data FROM parts WHERE trace IS NULL"):
+        for place, row in self._spool.rows():
             try:
-                yield Saved(read_row(marshal.loads(data)), [])
-            except (InputError, RecursionError) as error:
-                self._problem(place, error if isinstance(error, InputError) else too_deep())
+                yield Saved(read_row(row), spans=[])
+            except InputError as error:
+                self._problem(place, error)
+            except RecursionError:
+                self._problem(place, too_deep())
 
     def _session(self, session_id: str) -> Saved:
-        traces: dict[str, list[RawSpan]] = {}
-        for trace_id, _, data in self._db.execute(_PARTS, (session_id,)):
-            traces.setdefault(trace_id, []).extend(marshal.loads(data))
-        events = self._db.execute(_EVENTS, (session_id,)).fetchall()
-        references = {key: value for _, data in events for key, value in read_references(marshal.loads(data)).items()}
+        traces = self._spool.traces(session_id)
+        events = self._spool.events(session_id)
+        references: dict[str, Reference] = {}
+        for event in events:
+            references |= read_references(event.reference_inputs)
         session = read_session(
             traces, session_id=session_id, references=references, keep_attributes=self._keep_attributes
         )
-        if any(near_limit for near_limit, _ in events):
+        if any(event.near_limit for event in events):
             session = replace(session, maybe_incomplete=True)
         return Saved(session, [raw for raws in traces.values() for raw in raws])

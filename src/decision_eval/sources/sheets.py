@@ -61,7 +61,7 @@ def table_rows(
         try:
             for number, cells in enumerate(rows, 1):
                 names = [normal(cell) if len(cell) < 100 else "" for cell in cells]
-                is_heading = names == header if header and prose else is_header(names)
+                is_heading = (names == header) if header and prose else is_header(names)
                 if is_heading:
                     header, found = names, True
                 elif header and any(cell.strip() for cell in cells):
@@ -91,6 +91,11 @@ def _separated(data: bytes, *, prose: bool) -> Iterator[Iterator[list[str]]]:
         yield csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=prose)
 
 
+def _as_shown(cell: object) -> str:
+    """A workbook holds every number as a float, so the id 7 must not become 7.0."""
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+
+
 def _sheets(data: bytes) -> Iterator[Iterator[list[str]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -102,6 +107,6 @@ def _sheets(data: bytes) -> Iterator[Iterator[list[str]]]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in workbook.sheet_names:
             rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            yield ([f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+            yield (list(map(_as_shown, row)) for row in rows)
     except (CalamineError, zipfile.BadZipFile):
         raise InputError("not a readable workbook; save it again, or as CSV") from None

@@ -64,6 +64,7 @@ ARGUMENTS = (
     *("tool_arguments", "tool_kwargs"),
 )
 _OUTCOME = ("content", "response", "result", "output")
+_ENDINGS = (*_OUTCOME, "error")
 _STATUSES = (None, "success", "error", "completed")
 _CALL_LABELS = {*CALL_ID, *TOOL_NAME, "type", "index", "cache_control", "is_error", "isError"}
 
@@ -85,7 +86,7 @@ def read_call(value: dict[str, Any]) -> Call:
 
 def read_result(value: dict[str, Any], depth: int = 0) -> ToolResult:
     """A tool's reply, from a block or a whole message."""
-    parts = [tool_output(value[key], deeper(depth)) for key in (*_OUTCOME, "error") if value.get(key) is not None]
+    parts = [tool_output(value[key], deeper(depth)) for key in _ENDINGS if value.get(key) is not None]
     failed = _failed(value) or bool(value.get("error")) or any(part.failed for part in parts)
     name = first(value, TOOL_NAME)
     text = "\n".join(dict.fromkeys(part.text for part in parts if part.text))
@@ -101,11 +102,13 @@ def tool_output(value: Any, depth: int = 0, *, data: Any = None) -> ToolResult:
 
     `data` is the decoded value, if the caller has it.
     """
-    data = decoded(value) if data is None else data
+    if data is None:
+        data = decoded(value)
+    found = None
     if isinstance(data, list):
         found = _listed_output(data, depth)
-    else:
-        found = _wrapped_output(data, depth) if isinstance(data, dict) else None
+    elif isinstance(data, dict):
+        found = _wrapped_output(data, depth)
     return found or ToolResult(None, None, plain(value))
 
 
@@ -128,7 +131,8 @@ def _wrapped_output(data: dict[str, Any], depth: int) -> ToolResult | None:
         key, labels = "blocks", {"tool_name", "raw_input", "raw_output", "is_error"}
     if not isinstance(data.get(key), list) or not _only(data, {key, *labels}) or data.get("status") not in _STATUSES:
         return None
-    if (listed := _listed_output(data[key], deeper(depth))) is None:
+    listed = _listed_output(data[key], deeper(depth))
+    if listed is None:
         return None
     text, structured = listed.text, data.get("structuredContent")
     if structured and decoded(text) != structured and structured != {"result": text}:
@@ -145,10 +149,13 @@ def declared_blocks(values: list[Any], depth: int = 0) -> list[Block]:
     """Where only blocks can stand, an unknown one is kept as JSON."""
     blocks: list[Block] = []
     for value in values:
-        if isinstance(value, dict) and "content" not in value and (parts := _ui_part(value, depth)):
+        if not isinstance(value, dict):
+            blocks.append(plain(value))
+            continue
+        if "content" not in value and (parts := _ui_part(value, depth)):
             blocks += parts
             continue
-        block = _block(value, depth, declared=True) if isinstance(value, dict) else None
+        block = _block(value, depth, declared=True)
         blocks.append(plain(value) if block is None else block)
         if isinstance(block, Call) and value.get("type") == "mcp_call":  # a hosted tool's call holds its result
             blocks.append(read_result(value, depth))
@@ -163,7 +170,7 @@ def _ui_part(value: dict[str, Any], depth: int) -> list[Block]:
     if "toolCallId" not in part or "state" not in part:
         return []
     named = {"toolName": str(value.get("type")).removeprefix("tool-"), "error": part.get("errorText")} | part
-    has_ended = any(named.get(key) is not None for key in (*_OUTCOME, "error"))
+    has_ended = any(named.get(key) is not None for key in _ENDINGS)
     return [read_call(named), read_result(named, depth)] if has_ended else [read_call(named)]
 
 
@@ -175,11 +182,12 @@ def read_blocks(values: list[Any], depth: int = 0) -> list[Block] | None:
         if block is None:
             return None
         blocks.append(block)
-    if any(isinstance(block, Thought) for block in blocks):
-        if not any(isinstance(block, Call) for block in blocks):
-            return None
-        return [plain(block.block) if isinstance(block, Thought) else block for block in blocks]
-    return blocks or None
+    kinds = set(map(type, blocks))
+    if Thought not in kinds:
+        return blocks or None
+    if Call not in kinds:  # only a call shows that a model wrote them
+        return None
+    return [plain(block.block) if isinstance(block, Thought) else block for block in blocks]
 
 
 def _block(value: dict[str, Any], depth: int, *, declared: bool) -> Block | None:
@@ -204,7 +212,9 @@ def _block(value: dict[str, Any], depth: int, *, declared: bool) -> Block | None
 
 def _keyed_block(value: dict[str, Any], depth: int, *, declared: bool) -> Block | None:
     """Bedrock and Gemini name a block by its only key."""
-    keys = [key for key in value if key not in _MARKERS and value[key] is not None] if len(value) > 1 else list(value)
+    keys = list(value)
+    if len(keys) > 1:
+        keys = [key for key in keys if key not in _MARKERS and value[key] is not None]
     if len(keys) != 1:
         is_call = "tool.name" in value or "toolName" in value or value.get("block_type") == "tool_call"
         return _call(value, declared=declared) if is_call else None
@@ -231,7 +241,8 @@ def _keyed_block(value: dict[str, Any], depth: int, *, declared: bool) -> Block 
 
 
 def _text(value: dict[str, Any], *, declared: bool) -> str | None:
-    if len(value) == 2 and isinstance(text := value.get("content", value.get("text")), str):  # as most are
+    text = value.get("content", value.get("text"))
+    if len(value) == 2 and isinstance(text, str):  # as most are
         return plain(text)
     labels = _TEXT_LABELS if declared else {"block_type", "cache_control", "index"}
     if not _only(value, {"type", *_WORDS, *labels}):
@@ -239,7 +250,7 @@ def _text(value: dict[str, Any], *, declared: bool) -> str | None:
     texts = [plain(value[key]) for key in _WORDS if value.get(key) is not None]
     if not texts:  # content capture is off
         return REDACTED if declared else None
-    return texts[0] if len(texts) == 1 else "\n".join(dict.fromkeys(texts))
+    return "\n".join(dict.fromkeys(texts))
 
 
 def _call(value: dict[str, Any], *, declared: bool) -> Call | None:
@@ -259,7 +270,7 @@ def _is_just(value: dict[str, Any], bodies: tuple[str, ...]) -> bool:
 def _media(kind: str, value: dict[str, Any], *, declared: bool) -> str | None:
     """A placeholder, then whatever else the block says. None for a tool's own record of the same name."""
     payloads: list[str] = []
-    rest = _besides_payload(value, payloads, 0)
+    rest = _besides_payload(value, payloads, depth=0)
     if not payloads and not declared:
         return None
     modality = str(first(value, _MEDIA_TYPE)).partition("/")[0]
@@ -270,6 +281,7 @@ def _media(kind: str, value: dict[str, Any], *, declared: bool) -> str | None:
 
 
 def _besides_payload(value: dict[str, Any], payloads: list[str], depth: int) -> Any:
+    """The block without its data and its labels. The keys that held data are added to `payloads`."""
     rest = {}
     for key, inner in value.items():
         if isinstance(inner, dict):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from decision_eval.traces.blocks import Call, ToolResult
 from decision_eval.traces.messages import Message
@@ -26,25 +26,33 @@ class Unanswered:
             self._calls.append(call)
 
     def take(self, result: ToolResult) -> tuple[int, Call] | None:
+        """The call that this result answers, with its number."""
         keys: list[object] = [("id", result.id)] if result.id else []
         keys.append(("name", result.name) if result.name else None)
         for key in keys:
             queue = self._queues.get(key, deque())
             while queue and queue[0] in self._answered:
                 queue.popleft()
-            if queue and not (result.id and self._calls[queue[0]].id not in (None, result.id)):
-                self._answered.add(queue[0])
-                return queue[0], self._calls[queue[0]]
+            if not queue:
+                continue
+            number, call = queue[0], self._calls[queue[0]]
+            if not result.id or call.id in (None, result.id):
+                self._answered.add(number)
+                return number, call
         return None
 
 
-@dataclass
 class _Exchange:
-    user: str | None = None
-    said: list[str] = field(default_factory=list)
-    closed: bool = False  # the last thing that the assistant did was to reply
-    calls: list[ToolCall] = field(default_factory=list)
-    context: list[str] = field(default_factory=list)
+    def __init__(self, user: str | None = None) -> None:
+        self.user = user
+        self.said: list[str] = []
+        self.closed = False  # the last thing that the assistant did was to reply
+        self.calls: list[ToolCall] = []
+        self.context: list[str] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return self.user is None and not (self.said or self.calls or self.context)
 
     def turn(self) -> Turn:
         said = [text for text in self.said if text]
@@ -52,7 +60,9 @@ class _Exchange:
         if self.closed:
             answer = said.pop() if said else ""
         # A call that comes before an answer was run, so its result is missing.
-        calls = [replace(call, proposed=False) if answer and not call.resumed else call for call in self.calls]
+        calls = self.calls
+        if answer:
+            calls = [call if call.resumed else replace(call, proposed=False) for call in calls]
         awaiting = answer is None or (not answer and any(call.proposed for call in calls))
         return Turn(
             user=self.user,
@@ -75,8 +85,11 @@ def turns_of(messages: Iterable[Message]) -> list[Turn]:
         unanswered.add(message.calls)
         for call in message.calls:
             homes.append((current, len(current.calls)))
-            listed = ToolCall(name=call.name, arguments=call.arguments, call_id=call.id, proposed=True)
-            current.calls.append(replace(listed, start=place, end=place + 1))
+            current.calls.append(
+                ToolCall(
+                    name=call.name, arguments=call.arguments, call_id=call.id, proposed=True, start=place, end=place + 1
+                )
+            )
         for result in message.results:
             found = unanswered.take(result)
             _settle(result, homes[found[0]] if found else None, current, place)
@@ -87,7 +100,7 @@ def turns_of(messages: Iterable[Message]) -> list[Turn]:
             current.closed = len(message.calls) <= len(message.results)
         elif message.role != "system" and text:
             current.context.append(text)
-    return [exchange.turn() for exchange in exchanges if exchange != _Exchange()]
+    return [exchange.turn() for exchange in exchanges if not exchange.is_empty]
 
 
 def _settle(result: ToolResult, home: tuple[_Exchange, int] | None, current: _Exchange, place: int) -> None:

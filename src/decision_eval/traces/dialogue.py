@@ -5,64 +5,63 @@ hold only a repr, the model calls beneath them are used: the first for the reque
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from decision_eval.traces.conventions import CONVENTIONS
-from decision_eval.traces.messages import Message, Payload, backwards, since_user
+from decision_eval.traces.messages import Message
 from decision_eval.traces.model import Pause
-from decision_eval.traces.prompts import Reply, conversation_of, instructions_of, reply_of
+from decision_eval.traces.payloads import Payload, backwards, messages_of, since_user
+from decision_eval.traces.prompts import Reply, conversation_of, has_calls, instructions_of, reply_of
 from decision_eval.traces.stated import Statement, stated, whole_answer
 from decision_eval.traces.tree import Node
 from decision_eval.traces.voices import side_voices
 
 FINAL_TOOLS = ("final_answer", "final_output", "final_result")
-_OBSERVATION = re.compile(r"^Observation:(.+)", re.DOTALL | re.MULTILINE)
+_OBSERVATION = r"(?sm)^Observation:(.+)"
 _PAUSES = tuple(convention.pauses for convention in CONVENTIONS if convention.pauses)
 _DECISIONS = tuple(convention.decision for convention in CONVENTIONS if convention.decision)
 
 _REPLIES = tuple(convention.replies for convention in CONVENTIONS if convention.replies)
 
 
-def _nothing() -> None:
-    return None
+def _latest(nodes: list[Node]) -> Node | None:
+    """The one that ended last; of several, the last listed."""
+    return max(reversed(nodes), key=lambda node: node.span.end, default=None)
 
 
 class Dialogue:
     """The outer agent's side of a trace. Agents that it called as tools do not speak here."""
 
-    def __init__(self, nodes: list[Node], documents: Collection[str] = ()) -> None:
-        self.documents = documents
-        self._nodes = nodes
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self.documents: Collection[str] = ()  # what retrievers found; set it before the answer is read
         speakers = [node for node in nodes if node.speaks]
         self.level = min((node.level for node in speakers), default=0)
         speakers = [node for node in speakers if node.level == self.level]
-        lookups = (node.span.start for node in nodes if node.kind in ("tool", "retriever"))
-        self.silent, self.trailing = side_voices(speakers, max(lookups, default=0))
+        lookups = [node.span.start for node in nodes if node.kind in ("tool", "retriever")]
+        self.silent, self.trailing = side_voices(speakers, last_lookup=max(lookups, default=0))
         self.outer = [node for node in speakers if node not in self.silent and node not in self.trailing]
+        members = set(self.outer)
+        self.tops = [node for node in self.outer if node.speaker not in members]  # no other speaker encloses them
         models = [node for node in self.outer if node.kind == "model"]
         self.models = [node for node in models if node.in_agent] or models
         self.agents = [node for node in self.outer if node.kind == "agent"] or self.outer
 
     @cached_property
-    def tops(self) -> list[Node]:
-        """The spans that no other speaker encloses."""
-        members = set(self.outer)
-        return [node for node in self.outer if node.speaker not in members]
-
-    @cached_property
     def paused(self) -> dict[Node, list[Pause]]:
         """The spans that ended to wait for a person. Some frameworks say so with an exception."""
-        last = max(reversed(self.tops), key=lambda node: node.span.end, default=None)
+        last = _latest(self.tops)
         since = last.span.start if last else 0
         unanswered = self._last_words() is None
         found = {}
-        for node in self._nodes:
+        for node in self.nodes:
             span = node.span
             raised = span.error is not None or (span.events and span.events[-1].name == "exception")
-            if node is last or (span.start >= since and (raised or unanswered)):
-                found[node] = [pause for read in _PAUSES for pause in read(span)]
-        return {node: pauses for node, pauses in found.items() if pauses}
+            may_have_paused = node is last or (span.start >= since and (raised or unanswered))
+            if may_have_paused and (pauses := [pause for read in _PAUSES for pause in read(span)]):
+                found[node] = pauses
+        return found
 
     @cached_property
     def pauses(self) -> tuple[Pause, ...]:
@@ -70,7 +69,9 @@ class Dialogue:
 
     @cached_property
     def decision(self) -> str | None:
-        return next(filter(None, (read(node.span) for node in self.tops[:1] for read in _DECISIONS)), None)
+        if not self.tops:
+            return None
+        return next(filter(None, (read(self.tops[0].span) for read in _DECISIONS)), None)
 
     @cached_property
     def replies(self) -> tuple[tuple[str, str], ...]:
@@ -82,35 +83,42 @@ class Dialogue:
 
     @cached_property
     def request(self) -> Statement | None:
+        if self.decision is not None or self.replies:  # the outer spans were given those, and not the request
+            return self._first_model_request
         seen: set[Node] = set()
         opening = [node for node in self.agents[:1] if node.kind == "agent"]
-        line = (node for anchor in (*opening, *self.models, *self.agents, *self.outer) for node in anchor.lineage(seen))
-        if self.decision is not None or self.replies:  # the outer spans were given those, and not the request
-            return stated(self.models, "input", _nothing)
-        return stated(line, "input", self._first_prompt)
+        anchors = (*opening, *self.models, *self.agents, *self.outer)
+        outermost_first = (node for anchor in anchors for node in anchor.lineage(seen))
+        return stated(outermost_first, "input", heard=self._first_prompt)
+
+    @cached_property
+    def _first_model_request(self) -> Statement | None:
+        return stated(self.models, "input", heard=lambda: None)
 
     @property
     def user(self) -> str | None:
         return (self.request.text or None) if self.request else None
 
     def _first_prompt(self) -> str | None:
-        found = stated(self.models, "input", _nothing)
+        found = self._first_model_request
         return found.text if found and not found.doubtful else None
 
     @cached_property
     def statement(self) -> Statement | None:
         """The final reply, if a span above the model's calls states it."""
-        last = max(reversed(self.models or self.agents), key=lambda node: node.span.end, default=None)
+        last = _latest(self.models or self.agents)
         if last is None or self.pauses:
             return None
-        line = last.lineage(set())
-        if self.models and not last.in_agent:  # the agent span may be there, with the path to it lost
-            line[:0] = [node for node in self.agents if node.kind == "agent" and node.span.end >= last.span.end][:1]
-        later = [node for node in self.agents if node.kind == "agent" and node.span.start >= last.span.end > 0]
-        if later and self.models:  # an agent whose model calls are not recorded had the last word
-            line = later[-1].lineage(set()) + line
+        line = last.lineage()
+        agents = [node for node in self.agents if node.kind == "agent"] if self.models else []
+        if not last.in_agent:  # the agent span may be there, with the path to it lost
+            outlasting = [node for node in agents if node.span.end >= last.span.end]
+            line = outlasting[:1] + line
+        later = [node for node in agents if node.span.start >= last.span.end > 0]
+        if later:  # an agent whose model calls are not recorded had the last word
+            line = later[-1].lineage() + line
         above = (node for node in line if node.kind != "model" and node.span.error is None)
-        found = stated(above, "output", self._last_words, self.documents)
+        found = stated(above, "output", heard=self._last_words, documents=self.documents)
         return None if found and found.doubtful and self._last_words() else found
 
     @cached_property
@@ -136,7 +144,9 @@ class Dialogue:
         """Empty only if the trace records content, and records that there was none."""
         if self.pauses:
             return None
-        if text := (self.statement.text if self.statement else None) or self._last_words():
+        if self.statement and self.statement.text:
+            return self.statement.text
+        if text := self._last_words():
             return text
         if self.user is None:
             return None
@@ -163,52 +173,58 @@ class Dialogue:
         """The run ended in an error, whatever was said before. An error that it recovered from does not count."""
         if self.pauses or not self.outer:
             return False
-        last = max(reversed(self.tops), key=lambda node: node.span.end, default=self.outer[-1])
+        last = _latest(self.tops) or self.outer[-1]
         if last.span.error is not None:
             return True
         if self.answer:
             return False
-        inner = max(reversed(self.models or self.outer), key=lambda node: node.span.end)
-        return any(node.span.error is not None for node in inner.lineage(set()))
+        inner = _latest(self.models or self.outer) or last
+        return any(node.span.error is not None for node in inner.lineage())
 
     @cached_property
     def system(self) -> str | None:
         """After a handoff, the instructions of each agent."""
         anchors = self.models or self.agents
-        firsts = {node.caller: node for node in reversed(anchors)}
         seen: set[Node] = set()
         found = []
-        for anchor in (*reversed(firsts.values()), *anchors[-1:]):
-            line = anchor.lineage(seen)[::-1]
-            found.append(next(filter(None, map(instructions_of, line)), None))
-        found = found if any(found) else [next(filter(None, map(instructions_of, self.outer)), None)]
+        for anchor in (*_first_of_each_agent(anchors), *anchors[-1:]):
+            innermost_first = reversed(anchor.lineage(seen))
+            found.append(_first_instructions(innermost_first))
+        if not any(found):
+            found = [_first_instructions(self.outer)]
         texts = list(dict.fromkeys(filter(None, found)))
         longest = max(texts, key=len, default="")
         return "\n\n".join(text for text in texts if text == longest or text not in longest) or None
 
     def prompt_context(self, *, observations: bool) -> tuple[str, ...]:
         """Text that reached the model beside the user's own: a RAG template, injected memory, ReAct observations."""
-        found = list(self.request.others) if self.request and not self._first_prompt() else []
+        found: list[str] = []
+        if self.request and self.request.others and not self._first_prompt():
+            found += self.request.others
         found += [message.text for message in self.carried if message.role == "unknown"]
-        for node in self.models[:-1] if observations else ():
-            found += _observations(node)
+        if observations:
+            for node in self.models[:-1]:
+                found += _last_observation(node)
         # Each agent's first call that acted, and the last call: a template may be used for only one of them.
-        acting = {node.caller: node for node in reversed(self.models) if (reply := reply_of(node)) and reply.calls}
-        for node in dict.fromkeys((*reversed(acting.values()), *self.models[-1:])):
+        acting = _first_of_each_agent([node for node in self.models if has_calls(node)])
+        for node in dict.fromkeys((*acting, *self.models[-1:])):
             found += self._added(node)
         return tuple(dict.fromkeys(found))
 
     def _added(self, node: Node) -> Iterator[str]:
-        reached = False  # the user's own message
+        """What one prompt holds since the assistant's last reply, besides the user's words."""
+        user = self.user
+        reached_user = False
         for message in backwards(conversation_of(node)):
-            if message.role == "assistant" and (reached or not message.calls):
-                if not reached and (match := _OBSERVATION.search(message.text)):
-                    yield match[1].strip()
+            if message.role == "assistant" and (reached_user or not message.calls):
+                if not reached_user:
+                    yield from _observation_in(message)
                 return
             if message.role in ("user", "unknown") and message.text:
-                if self.user is None or message.text not in self.user:
+                if user is None or message.text not in user:
                     yield message.text
-                reached = reached or self.user is None or self.user in message.text or message.text in self.user
+                if user is None or user in message.text or message.text in user:
+                    reached_user = True
 
     @cached_property
     def opening(self) -> tuple[Node, Payload] | None:
@@ -223,8 +239,7 @@ class Dialogue:
 
     def replayed(self) -> list[Message]:
         """The conversation before this turn, as the first model call was given it."""
-        payload = self.opening[1] if self.opening else ()
-        messages = [message for entry in payload for message in entry.messages]
+        messages = messages_of(self.opening[1]) if self.opening else []
         del messages[max(0, len(messages) - len(self.carried) - 1) :]
         while messages and messages[-1].role == "user" and self.user and messages[-1].text in self.user:
             if messages[-1].results:
@@ -233,9 +248,24 @@ class Dialogue:
         return messages
 
 
-def _observations(node: Node) -> list[str]:
+def _first_of_each_agent(nodes: list[Node]) -> list[Node]:
+    """In the order in which the agents were last heard."""
+    by_agent = {node.caller: node for node in reversed(nodes)}
+    return list(reversed(by_agent.values()))
+
+
+def _first_instructions(nodes: Iterable[Node]) -> str | None:
+    return next(filter(None, map(instructions_of, nodes)), None)
+
+
+def _last_observation(node: Node) -> list[str]:
     for message in backwards(conversation_of(node)):
         if message.role == "assistant":
-            match = _OBSERVATION.search(message.text)
-            return [match[1].strip()] if match else []
+            return _observation_in(message)
     return []
+
+
+def _observation_in(message: Message) -> list[str]:
+    """A ReAct agent appends a tool's result to the model's own text."""
+    match = re.search(_OBSERVATION, message.text) if "Observation:" in message.text else None
+    return [match[1].strip()] if match else []

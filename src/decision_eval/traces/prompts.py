@@ -1,15 +1,13 @@
 """One model call: what it was given, and what it produced."""
 
-from collections.abc import Iterator
-from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from decision_eval.traces.binary import PLACEHOLDERS
 from decision_eval.traces.blocks import Call, ToolResult, read_call
-from decision_eval.traces.messages import Entry, Message, Payload, backwards
-from decision_eval.traces.reprs import is_address, is_cut_repr, repr_fields
+from decision_eval.traces.messages import Message
+from decision_eval.traces.payloads import Entry, Payload, backwards, messages_of
+from decision_eval.traces.reprs import is_address, is_damaged, repr_fields
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import breaks_off
 
 
 class Reply(NamedTuple):
@@ -23,11 +21,6 @@ class Reply(NamedTuple):
         """Its last words, unless it went on to use a tool."""
         waits = len(self.calls) > len(self.results)
         return self.texts[-1] if self.texts and not waits else None
-
-
-def is_damaged(text: str) -> bool:
-    """A value that the telemetry cut inside its wrapper, so that any other record of it is better."""
-    return breaks_off(text) or is_cut_repr(text)
 
 
 def conversation_of(node: Node) -> Payload:
@@ -60,32 +53,67 @@ def last_words(payload: Payload, *, together: bool) -> Message | None:
 def reply_of(node: Node) -> Reply | None:
     """What a model call produced; None if that is not recorded. Of several accounts, the fullest counts."""
     if "reply" not in node.memo:
-        accounts = [_account(payload) for payload in node.payloads("output")]
-        node.memo["reply"] = max(filter(None, accounts), key=lambda account: account[0], default=(None, None))[1]
+        accounts = [account for account in map(_account, node.payloads("output")) if account]
+        if len(accounts) > 1:
+            accounts = [max(accounts, key=_fullness)]
+        node.memo["reply"] = accounts[0][0] if accounts else None
     reply: Reply | None = node.memo["reply"]
     return reply
 
 
-def _account(payload: Payload) -> tuple[tuple[int, ...], Reply] | None:
-    latest = dropwhile(lambda message: message.role == "tool", backwards(payload))
-    messages = list(takewhile(lambda message: message.role in ("assistant", "unknown"), latest))[::-1]
-    stated = [message for message in messages if not message.loose]
-    is_stated = any(message.text or message.calls for message in stated)
-    messages = stated if is_stated else messages
+def final_words(node: Node | None) -> str | None:
+    reply = reply_of(node) if node else None
+    return reply.final if reply else None
+
+
+def has_calls(node: Node) -> bool:
+    reply = reply_of(node)
+    return reply is not None and bool(reply.calls)
+
+
+def _account(payload: Payload) -> tuple[Reply, bool] | None:
+    """The reply in one payload, and whether it comes from real messages and not from a loose value."""
+    messages = _closing_messages(payload)
+    real = [message for message in messages if not message.loose]
+    is_real = any(message.text or message.calls for message in real)
+    if is_real:
+        messages = real
     messages.sort(key=lambda message: message.role == "assistant")  # the reply is never an item that we cannot read
-    messages = [_with_printed_call(message) for message in messages]
-    texts = tuple(dict.fromkeys(message.text for message in messages if _has_words(message)))
-    calls = tuple(call for message in messages for call in message.calls)
-    hidden = any(message.hidden for message in messages)
+    texts: dict[str, None] = {}
+    calls: list[Call] = []
+    results: list[ToolResult] = []
+    hidden = False
+    for message in map(_with_printed_call, messages):
+        if _has_words(message):
+            texts[message.text] = None
+        calls += message.calls
+        results += message.results
+        hidden = hidden or message.hidden
     if not (texts or calls or hidden) and all(message.absent or message.loose for message in messages):
         return None
-    sound = bool(texts or calls) and not any(map(is_damaged, texts))
-    rank = (sound, is_stated, len(calls), len(texts), hidden)
-    return rank, Reply(texts, calls, tuple(result for message in messages for result in message.results), hidden)
+    return Reply(tuple(texts), calls=tuple(calls), results=tuple(results), hidden=hidden), is_real
+
+
+def _closing_messages(payload: Payload) -> list[Message]:
+    """The assistant's last run of messages, in order. Results of tools may follow it."""
+    found: list[Message] = []
+    for message in backwards(payload):
+        if message.role in ("assistant", "unknown"):
+            found.append(message)
+        elif found or message.role != "tool":
+            break
+    return found[::-1]
+
+
+def _fullness(account: tuple[Reply, bool]) -> tuple[int, ...]:
+    reply, is_real = account
+    is_sound = bool(reply.texts or reply.calls) and not any(map(is_damaged, reply.texts))
+    return is_sound, is_real, len(reply.calls), len(reply.texts), reply.hidden
 
 
 def _has_words(message: Message) -> bool:
-    return bool(message.text) and not (message.loose and (message.text in ("None", "null") or is_address(message.text)))
+    says_nothing = message.loose and (message.text in ("None", "null") or is_address(message.text))
+    return bool(message.text) and not says_nothing
 
 
 def _with_printed_call(message: Message) -> Message:
@@ -110,12 +138,12 @@ def _instructions(node: Node) -> str | None:
     if (stated := node.attribute("system")) is not None:
         texts = [message.text for message in Entry("system", stated, "content").messages if message.text]
     if not texts or node.kind == "model":
-        listed = next(filter(None, (list(_system_texts(payload)) for payload in node.payloads("input"))), [])
+        listed = next(filter(None, map(_system_texts, node.payloads("input"))), [])
         texts += [text for text in listed if not any(text in known for known in texts)]
     return "\n".join(dict.fromkeys(texts)) or None
 
 
-def _system_texts(payload: Payload) -> Iterator[str]:
+def _system_texts(payload: Payload) -> list[str]:
     explicit = [entry for entry in payload if entry.role == "system"]
-    for entry in explicit or payload[:1]:
-        yield from (message.text for message in entry.messages if message.role == "system" and message.text)
+    messages = messages_of(explicit or payload[:1])
+    return [message.text for message in messages if message.role == "system" and message.text]

@@ -10,13 +10,15 @@ def read_references(inputs: Any) -> dict[str, Reference]:
     """By trace id; the whole session's is under the empty id."""
     found: dict[str, Reference] = {}
     for item in map(as_dict, as_list(inputs)):
-        trace_id = hex_id(as_dict(as_dict(item.get("context")).get("spanContext")).get("traceId"), 32)
+        span_context = as_dict(as_dict(item.get("context")).get("spanContext"))
+        trace_id = hex_id(span_context.get("traceId"), digits=32)
         known = found.get(trace_id, NO_REFERENCE)
         names = as_dict(item.get("expectedTrajectory")).get("toolNames")
+        assertions = tuple(filter(None, map(_text, as_list(item.get("assertions")))))
         found[trace_id] = Reference(
-            _text(item.get("expectedResponse")) or known.expected_response,
-            known.assertions + tuple(filter(None, map(_text, as_list(item.get("assertions"))))),
-            tuple(map(as_text, names)) if isinstance(names, list) else known.trajectory,
+            expected_response=_text(item.get("expectedResponse")) or known.expected_response,
+            assertions=known.assertions + assertions,
+            trajectory=tuple(map(as_text, names)) if isinstance(names, list) else known.trajectory,
         )
     return found
 

@@ -1,30 +1,32 @@
 """What the assistant said to the user in an exchange, besides its final reply."""
 
 import re
-from collections.abc import Iterator
 from functools import partial
 
 from decision_eval.traces.dialogue import Dialogue
-from decision_eval.traces.messages import since_user
-from decision_eval.traces.prompts import conversation_of, instructions_of, last_words, reply_of
+from decision_eval.traces.payloads import since_user
+from decision_eval.traces.prompts import conversation_of, final_words, instructions_of, last_words, reply_of
 from decision_eval.traces.stated import stated
 from decision_eval.traces.tree import Node
 
-_THINKING = re.compile(r"<(think|thinking|reasoning)>.*?</\1>\s*(?=\S)", re.DOTALL)
+_THINKING = r"(?s)<(think|thinking|reasoning)>.*?</\1>\s*(?=\S)"
 
 
 def spoken(dialogue: Dialogue) -> tuple[tuple[str, ...], str | None]:
     """The remarks, in order, and the answer."""
     answer = dialogue.answer
-    timed = sorted(_Speech(dialogue).timed(), key=lambda remark: remark[0])
+    speech = _Speech(dialogue)
+    timed = sorted(speech.timed(), key=lambda remark: remark[0])
     said = [text for _, text in timed if text]
-    known = "\n".join((*said, answer or ""))
     earlier = [message.text for message in dialogue.carried if message.role == "assistant"]
-    later = dialogue.statement.others if dialogue.statement else ()
-    remarks = [*(text for text in earlier if text not in known), *said, *(text for text in later if text not in known)]
-    remarks = [text for text in dict.fromkeys(remarks) if text not in (answer or "")]
+    later = list(dialogue.statement.others) if dialogue.statement else []
+    if earlier or later:
+        known = "\n".join((*said, answer or ""))
+        earlier = [text for text in earlier if text not in known]
+        later = [text for text in later if text not in known]
+    remarks = [text for text in dict.fromkeys(earlier + said + later) if text not in (answer or "")]
     # Some models think aloud in tags. Whether the user saw that is unknown, so it is judged, but it is not the reply.
-    if answer and (thought := _THINKING.match(answer)):
+    if answer and answer.startswith("<") and (thought := re.match(_THINKING, answer)):
         return (*remarks, thought[0].strip()), answer[thought.end() :]
     return tuple(remarks), answer
 
@@ -34,40 +36,55 @@ class _Speech:
         self._dialogue = dialogue
         self._last = dialogue.last_call[0] if dialogue.last_call else None
         self._closing = {node.caller: node for node in dialogue.models if reply_of(node)}  # each agent's last call
-        self._replayed: set[str] | None = None
+        self._drafts: set[Node | None] = set()  # the calls whose reply an agent's span states in its final form
+        self._replayed: set[str] | None = None  # what the last call was shown of this exchange
 
-    def timed(self) -> Iterator[tuple[int, str]]:
+    def timed(self) -> list[tuple[int, str]]:
+        """Each text with the time at which it was said."""
+        said = self._by_agents()  # first, since it finds the drafts
+        said += self._by_models()
+        for node in self._dialogue.trailing:
+            if node.kind != "chain" and (reply := reply_of(node)):
+                said += [(node.span.end, text) for text in reply.texts]
+        return said
+
+    def _by_agents(self) -> list[tuple[int, str]]:
+        """What agents replied before the one that had the last word."""
         dialogue = self._dialogue
-        drafts: set[Node | None] = set()  # the calls whose reply an agent's span states in its final form
+        said = []
         for agent in dialogue.agents:
-            if agent.kind == "agent" and not dialogue.pauses:
-                closing = self._closing.get(agent)
-                if dialogue.statement and agent is dialogue.statement.node:
-                    is_own = self._last is not None and self._last.span.end >= agent.span.start
-                    drafts.update((closing, self._last if is_own else None))
-                    continue
-                found = stated([agent], "output", partial(_final, closing), dialogue.documents)
-                if found and found.text and not found.doubtful:
-                    drafts.add(closing)
-                    yield from ((agent.span.end, text) for text in (*found.others, found.text))
-        answer = dialogue.answer
-        for node in dialogue.outer:
+            if agent.kind != "agent" or dialogue.pauses:
+                continue
+            closing = self._closing.get(agent)
+            if dialogue.statement and agent is dialogue.statement.node:
+                self._drafts.add(closing)
+                if self._last is not None and self._last.span.end >= agent.span.start:
+                    self._drafts.add(self._last)
+                continue
+            found = stated([agent], "output", heard=partial(final_words, closing), documents=dialogue.documents)
+            if found and found.text and not found.doubtful:
+                self._drafts.add(closing)
+                said += [(agent.span.end, text) for text in (*found.others, found.text)]
+        return said
+
+    def _by_models(self) -> list[tuple[int, str]]:
+        answer = self._dialogue.answer
+        said = []
+        for node in self._dialogue.outer:
             if node.kind == "model" and (reply := reply_of(node)):
                 texts = reply.texts
                 is_answer = answer and reply.final and answer in reply.final and self._is_last(node)
-                if reply.final and (is_answer or self._is_draft(node, drafts) or self._is_step(node)):
+                if reply.final and (is_answer or self._is_draft(node) or self._is_step(node)):
                     texts = texts[:-1]
-                yield from ((node.span.end, text) for text in texts)
-        for node in dialogue.trailing:
-            if node.kind != "chain" and (reply := reply_of(node)):
-                yield from ((node.span.end, text) for text in reply.texts)
+                said += [(node.span.end, text) for text in texts]
+        return said
 
     def _is_last(self, node: Node) -> bool:
         """The last call, or another instrumentation's record of it."""
-        return self._last is not None and (node.same_call or node) is (self._last.same_call or self._last)
+        return self._last is not None and node.first_record is self._last.first_record
 
-    def _is_draft(self, node: Node, drafts: set[Node | None]) -> bool:
-        return (node in drafts or (node.same_call or node) in drafts) and bool(self._dialogue.answer)
+    def _is_draft(self, node: Node) -> bool:
+        return (node in self._drafts or node.first_record in self._drafts) and bool(self._dialogue.answer)
 
     def _is_step(self, node: Node) -> bool:
         """A call that routes, rewrites or grades, within a run whose own span says what it gave the user."""
@@ -79,14 +96,9 @@ class _Speech:
             return False  # an agent's last words before it handed over
         if self._replayed is None:
             self._replayed = {message.text for message in since_user(conversation_of(last))}
-        if _final(node) in self._replayed:
+        if final_words(node) in self._replayed:
             return False
         if instructions_of(node) != instructions_of(closing):
             return True
         prompt = last_words(conversation_of(node), together=False)
         return instructions_of(node) is None and prompt is not None and prompt.text != self._dialogue.user
-
-
-def _final(node: Node | None) -> str | None:
-    reply = reply_of(node) if node else None
-    return reply.final if reply else None

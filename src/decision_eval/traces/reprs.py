@@ -7,13 +7,14 @@ import ast
 import re
 from typing import Any, NamedTuple
 
-from decision_eval.traces.values import as_text, decoded
+from decision_eval.traces.values import as_text, breaks_off, decoded
 
 _LONGEST = 200_000
-_ADDRESS = re.compile(r"\[?<[\w.]+(?: object)?(?: [\w.<>]+)? at 0x[0-9a-fA-F]+>\]?")
+_ADDRESS = r"\[?<[\w.]+(?: object)?(?: [\w.<>]+)? at 0x[0-9a-fA-F]+>\]?"
 _CALL = re.compile(r"\[?[A-Z]\w+\((?=\w+=|\))")
 _FIELD = re.compile(r"(\w+)=")
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[(\[{<]|[)\]}]|(?<![-=])>|,? """, re.DOTALL)
+# A quoted text, a bracket, or the space between two fields.
+_TOKEN = r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[(\[{<]|[)\]}]|(?<![-=])>|,? """
 
 
 class Source(str):
@@ -29,7 +30,7 @@ class _Scan(NamedTuple):
 
 def _scan(text: str) -> _Scan:
     pieces, depth, start = [], 0, 0
-    for token in _TOKEN.finditer(text):
+    for token in re.finditer(_TOKEN, text):
         mark = token[0][0]
         if mark in "([{<":
             depth += 1
@@ -43,7 +44,12 @@ def _scan(text: str) -> _Scan:
 
 def is_address(text: str) -> bool:
     """Such as `<app.Request object at 0x7f>`, which says nothing."""
-    return _ADDRESS.fullmatch(text) is not None
+    return text.startswith(("<", "[<")) and re.fullmatch(_ADDRESS, text) is not None
+
+
+def is_damaged(text: str) -> bool:
+    """A value that the telemetry cut inside its wrapper, so that any other record of it is better."""
+    return breaks_off(text) or is_cut_repr(text)
 
 
 def is_cut_repr(text: str) -> bool:
@@ -83,6 +89,7 @@ def from_literal(text: str) -> Any:
 def literal_or_text(value: Any) -> Any:
     """An object or array, whether JSON or Python spells it; anything else as it is."""
     data = decoded(value)
-    if isinstance(data, str) and data.startswith(("{", "[")) and not isinstance(found := from_literal(data), str):
-        return found
-    return data
+    if not isinstance(data, str) or not data.startswith(("{", "[")):
+        return data
+    literal = from_literal(data)
+    return data if isinstance(literal, str) else literal

@@ -26,7 +26,10 @@ class Retrieved(NamedTuple):
 
 
 def read_documents(nodes: list[Node]) -> Retrieved:
-    retrievers = sorted((node for node in nodes if node.kind == "retriever"), key=lambda node: node.span.end)
+    retrievers = [node for node in nodes if node.kind == "retriever"]
+    if not retrievers:
+        return Retrieved({}, unrecorded=False)
+    retrievers.sort(key=lambda node: node.span.end)
     found = {node: _documents(node) for node in retrievers}
     # Retrievers wrap each other, and one of a nest telling is enough. A tool's result also tells.
     told = {node for node in retrievers if found[node] is not None}
@@ -35,12 +38,12 @@ def read_documents(nodes: list[Node]) -> Retrieved:
     for node, texts in found.items():
         for text in texts or ():
             times.setdefault(text, node.span.end)
-    return Retrieved(times, any(node not in told and node.level == 0 for node in retrievers))
+    return Retrieved(times, unrecorded=any(node not in told and node.level == 0 for node in retrievers))
 
 
 def _documents(node: Node) -> list[str] | None:
     for read in _READERS:
-        if (listed := read(node.span)) and (texts := document_texts(listed)):
+        if texts := document_texts(read(node.span)):
             return None if all(map(withheld, texts)) else texts
     for payload in node.payloads("output"):
         value = decoded(payload[0].value)
@@ -55,15 +58,23 @@ def document_texts(value: Any, depth: int = 0) -> list[str] | None:
     """An empty list means that nothing was found; None, that nothing was recorded."""
     if isinstance(value, list):
         found = [document_texts(item, deeper(depth)) for item in value]
-        return None if found and not any(found) else [text for texts in found for text in texts or ()]
+        if found and not any(found):
+            return None
+        return [text for texts in filter(None, found) for text in texts]
     if isinstance(value, dict):
-        key = next((key for key in _CONTENT if value.get(key) is not None), None)
-        others = [name for name, inner in value.items() if name != key and name not in _RECORD and not is_empty(inner)]
-        if key == "outputs" or (key and isinstance(value[key], list)):  # a list beside the query and the settings
-            others = [name for name in others if name not in ("kwargs", "query")]
-        if others:
-            return [plain(value)]
-        return document_texts(value[key], deeper(depth)) if key else None
-    if isinstance(value, str) and "page_content" in (fields := repr_fields(value) or {}):
-        return document_texts(fields, deeper(depth))
-    return [plain(value)] if isinstance(value, str) and not is_address(value) else None
+        return _texts_of_object(value, depth)
+    if not isinstance(value, str) or is_address(value):
+        return None
+    fields = repr_fields(value) or {}
+    return document_texts(fields, deeper(depth)) if "page_content" in fields else [plain(value)]
+
+
+def _texts_of_object(value: dict[str, Any], depth: int) -> list[str] | None:
+    """The text under the usual key, unless the object says more: then all of it is the document."""
+    key = next((key for key in _CONTENT if value.get(key) is not None), None)
+    others = {name for name, inner in value.items() if name != key and name not in _RECORD and not is_empty(inner)}
+    if key == "outputs" or (key and isinstance(value[key], list)):  # a list beside the query and the settings
+        others -= {"kwargs", "query"}
+    if others:
+        return [plain(value)]
+    return document_texts(value[key], deeper(depth)) if key else None

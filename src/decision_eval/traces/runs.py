@@ -17,19 +17,20 @@ class _Run(NamedTuple):
     dialogue: Dialogue
 
 
-def exchanges(nodes: list[Node], whole: Dialogue) -> list[list[Node]]:
+def exchanges(whole: Dialogue) -> list[list[Node]]:
     """The spans of each exchange. A handoff, a retry and a pipeline of agents are one exchange each."""
-    return [part for group in _by_run(nodes, whole) for part in _by_record(group)]
+    return [part for group in _by_run(whole) for part in _by_record(group)]
 
 
-def _by_run(nodes: list[Node], whole: Dialogue) -> list[list[Node]]:
+def _by_run(whole: Dialogue) -> list[list[Node]]:
+    nodes = whole.nodes
     tops, frame = _tops(whole)
     if len(tops) < 2:
         return [nodes]
     runs = [_Run(top, own, Dialogue(own)) for top, own in _shared_out(nodes, tops, frame).items()]
     groups, opening = [list(runs[0].nodes)], runs[0]
     for earlier, later in pairwise(runs):
-        if _starts_anew(later, earlier, opening):
+        if _starts_anew(later, earlier=earlier, opening=opening):
             groups.append([])
             opening = later
         groups[-1] += later.nodes
@@ -68,7 +69,7 @@ def _shared_out(nodes: list[Node], tops: list[Node], frame: set[Node]) -> dict[N
     return groups
 
 
-def _starts_anew(later: _Run, earlier: _Run, opening: _Run) -> bool:
+def _starts_anew(later: _Run, *, earlier: _Run, opening: _Run) -> bool:
     """Either the model is shown the last reply as its own words, or the same agent is run again on a new request."""
     before, after = earlier.dialogue, later.dialogue
     if after.user is None or (before.answer is None and not (before.failed or before.pauses)):
@@ -82,26 +83,18 @@ def _starts_anew(later: _Run, earlier: _Run, opening: _Run) -> bool:
     said = [message.text for message in after.replayed() if message.role == "assistant"]
     if said[-1:] == [before.answer] and after.user != before.user:
         return True
-    same = (later.top.name, after.system) == (opening.top.name, opening.dialogue.system)
-    is_fed = bool(before.answer) and (before.answer or "") in after.user and before.answer != before.user
-    return same and not is_fed and (later.top.kind != "model" or after.system is not None)
+    is_same_agent = (later.top.name, after.system) == (opening.top.name, opening.dialogue.system)
+    is_fed = before.answer and before.answer in after.user and before.answer != before.user  # as in a pipeline
+    return is_same_agent and not is_fed and (later.top.kind != "model" or after.system is not None)
 
 
 def _by_record(nodes: list[Node]) -> list[list[Node]]:
     """An agent's span that carries several whole exchanges, as log records, is split at each record's time."""
-    carrier = next((node for node in nodes if node.kind == "agent"), None) or next(
-        (node for node in nodes if node.kind == "chain"), None
-    )
-    events = carrier.span.events if carrier else []
-    records = [event for event in events if "input" in event.fields and recorded(event, "input")]
-    records = sorted((event for event in records if recorded(event, "output")), key=lambda event: event.time)
-    distinct: list[Event] = []
-    for event in records:
-        if distinct and all(recorded(distinct[-1], side) == recorded(event, side) for side in ("input", "output")):
-            distinct.pop()
-        distinct.append(event)
-    if carrier is None or len(distinct) < 2:
+    carriers = [node for node in nodes if node.kind == "agent"] or [node for node in nodes if node.kind == "chain"]
+    distinct = _whole_exchanges(carriers[0].span.events) if carriers else []
+    if len(distinct) < 2:
         return [nodes]
+    carrier = carriers[0]
     times = [event.time for event in distinct[:-1]]
     starts = [carrier.span.start, *(time or carrier.span.start for time in times)]
     groups = []
@@ -114,3 +107,14 @@ def _by_record(nodes: list[Node]) -> list[list[Node]]:
         if node is not carrier and node.depth >= carrier.depth:
             groups[bisect_left(times, node.span.start)].append(node.span)
     return [build_tree(spans) for spans in groups]
+
+
+def _whole_exchanges(events: list[Event]) -> list[Event]:
+    """The records that hold both a request and a reply, in time order. Of a repeated one, the last."""
+    records = [event for event in events if recorded(event, "input") and recorded(event, "output")]
+    distinct: list[Event] = []
+    for event in sorted(records, key=lambda event: event.time):
+        if distinct and all(recorded(distinct[-1], side) == recorded(event, side) for side in ("input", "output")):
+            distinct.pop()
+        distinct.append(event)
+    return distinct

@@ -1,5 +1,6 @@
 """One shape for spans and log records, whichever exporter wrote them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -56,6 +57,13 @@ class Span:
     def resource(self) -> dict[str, Any]:
         return resource_of(self.raw)
 
+    @property
+    def has_dropped(self) -> bool:
+        """An SDK keeps 128 attributes and 128 events by default, and counts the rest."""
+        if _DROPPED.isdisjoint(self.raw):
+            return False
+        return any(self.raw.get(key) not in (None, 0, "0") for key in _DROPPED)
+
 
 def resource_of(raw: RawSpan) -> dict[str, Any]:
     resource = as_dict(raw.get("resource"))
@@ -89,11 +97,6 @@ def attributes_of(raw: RawSpan) -> dict[str, Any]:
     return attribute_map(raw.get("attributes") or raw.get("tags"))
 
 
-def lost_attributes(raw: RawSpan) -> bool:
-    """An SDK keeps 128 attributes and 128 events by default, and counts the rest."""
-    return any(raw[key] not in (None, 0, "0") for key in _DROPPED & raw.keys())
-
-
 def is_span(value: dict[str, Any]) -> bool:
     return _own_id(value, _SPAN_ID) is not None or ("body" in value and _own_id(value, _TRACE_ID) is not None)
 
@@ -101,35 +104,59 @@ def is_span(value: dict[str, Any]) -> bool:
 def read_spans(raws: Iterable[RawSpan]) -> list[Span]:
     """The spans of one trace, with copies merged and log records folded into their spans."""
     spans: dict[str, Span] = {}
-    records: dict[str, list[Event]] = {}
+    records: dict[str, list[Event]] = {}  # events that were saved apart from their span, by its id
     record_raws: dict[str, RawSpan] = {}
+
+    def add_record(span_id: str, event: Event, raw: RawSpan) -> None:
+        records.setdefault(span_id, []).append(event)
+        record_raws[span_id] = raw
+
     for raw in raws:
         span_id = span_id_of(raw)
-        if first(raw, _START) is None and ("body" in raw or "eventName" in raw):
-            if (event := _event(raw)).fields:
-                records.setdefault(span_id, []).append(event)
-                record_raws[span_id] = raw
+        if ("body" in raw or "eventName" in raw) and first(raw, _START) is None:
+            record = _event(raw)
+            if record.fields:
+                add_record(span_id, record, raw)
             continue
         span = _span(span_id, raw)
         if span.attributes.get("logfire.span_type") == "pending_span":  # a notice that its parent has begun
             continue
-        if span.parent_id and (event_span := _as_event(span)):
-            records.setdefault(span.parent_id, []).append(event_span)
-            record_raws[span.parent_id] = raw
-            continue
-        if (twin := spans.setdefault(span_id, span)) is not span:
-            twin.attributes = span.attributes | twin.attributes
-            twin.parent_id = twin.parent_id or span.parent_id
-            twin.error = span.error if twin.error is None else twin.error
-            if span.events != twin.events:
+        if span.parent_id and (event := _as_event(span)):
+            add_record(span.parent_id, event, raw)
+        elif known := spans.get(span_id):
+            _merge(span, into=known)
+            if span.events != known.events:
                 records.setdefault(span_id, []).extend(span.events)
+        else:
+            spans[span_id] = span
     for span_id, events in records.items():
         events.sort(key=lambda event: event.time)
         if span_id not in spans:
-            spans[span_id] = Span(span_id, "", "", events[0].time, events[-1].time, {}, [], None, record_raws[span_id])
-        merged = spans[span_id].events + events
-        spans[span_id].events = merged if len(merged) == 1 else list({repr(e): e for e in merged}.values())
+            spans[span_id] = _span_around(span_id, events, record_raws[span_id])
+        spans[span_id].events = _distinct(spans[span_id].events + events)
     return list(spans.values())
+
+
+def _merge(copy: Span, *, into: Span) -> None:
+    into.attributes = copy.attributes | into.attributes
+    into.parent_id = into.parent_id or copy.parent_id
+    if into.error is None:
+        into.error = copy.error
+
+
+def _span_around(span_id: str, records: list[Event], raw: RawSpan) -> Span:
+    """For log records whose span is missing."""
+    start, end = records[0].time, records[-1].time
+    return Span(span_id, parent_id="", name="", start=start, end=end, attributes={}, events=[], error=None, raw=raw)
+
+
+def _distinct(events: list[Event]) -> list[Event]:
+    """Only events that share a name and a time are spelled out to be compared."""
+    counts = Counter((event.name, event.time) for event in events)
+    found: dict[object, Event] = {}
+    for place, event in enumerate(events):
+        found.setdefault(repr(event) if counts[event.name, event.time] > 1 else place, event)
+    return list(found.values())
 
 
 def _span(span_id: str, raw: RawSpan) -> Span:
@@ -138,17 +165,22 @@ def _span(span_id: str, raw: RawSpan) -> Span:
     end = _time(raw, first(raw, _END))
     if not end and isinstance(microseconds := raw.get("duration"), int):
         end = start + microseconds * 1000
-    events = [
-        _event(event)
-        for key in ("events", "span_events", "logs")
-        for event in as_list(raw.get(key))
-        if isinstance(event, dict)
-    ]
+    events = []
+    for key in ("events", "span_events", "logs"):
+        if key in raw:
+            events += [_event(event) for event in as_list(raw[key]) if isinstance(event, dict)]
     if "body" in raw:
         events.append(_event(raw))
-    name = raw.get("name") or raw.get("operationName") or raw.get("span_name") or ""
     return Span(
-        span_id, _parent_id(raw), str(name), start, max(start, end), attributes, events, _error(raw, attributes), raw
+        span_id=span_id,
+        parent_id=_parent_id(raw),
+        name=str(raw.get("name") or raw.get("operationName") or raw.get("span_name") or ""),
+        start=start,
+        end=max(start, end),
+        attributes=attributes,
+        events=events,
+        error=_error(raw, attributes),
+        raw=raw,
     )
 
 
@@ -173,7 +205,10 @@ def _parent_id(raw: RawSpan) -> str:
 
 
 def _event(raw: dict[str, Any]) -> Event:
-    fields = attribute_map(raw.get("attributes") or raw.get("fields"))
+    name, fields = raw.get("name"), raw.get("attributes")
+    if name and isinstance(fields, dict) and fields and "timeUnixNano" in raw and len(raw) == 3:  # as most are
+        return Event(str(name), nanoseconds(raw["timeUnixNano"]), fields)
+    fields = attribute_map(fields or raw.get("fields"))
     name = first(raw, _EVENT_NAME) or fields.get("event.name") or fields.get("event") or ""
     if "body" in raw:
         body = decoded(any_value(raw["body"]))

@@ -4,28 +4,20 @@ Such a span may record whatever its function took or returned. One field of that
 other fields say nothing more.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from decision_eval.traces.binary import plain
-from decision_eval.traces.blocks import declared_blocks, read_blocks
 from decision_eval.traces.conventions import CONVENTIONS
 from decision_eval.traces.conventions.base import ROLE, Side
-from decision_eval.traces.messages import (
-    INSTRUCTIONS,
-    MESSAGE_KEYS,
-    Entry,
-    Payload,
-    read_message,
-    role_named,
-    since_user,
-)
-from decision_eval.traces.prompts import is_damaged, last_words
-from decision_eval.traces.reprs import Source, is_address, repr_fields
+from decision_eval.traces.leftovers import leftover
+from decision_eval.traces.messages import INSTRUCTIONS, Message
+from decision_eval.traces.payloads import Entry, Payload, since_user
+from decision_eval.traces.prompts import last_words
+from decision_eval.traces.reprs import Source, is_address, is_damaged, repr_fields
 from decision_eval.traces.retrieval import document_texts
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import as_dict, as_text, decoded, deeper, is_empty, unquoted
+from decision_eval.traces.values import as_dict, as_text, decoded, deeper, unquoted
 
 _KEYS: dict[Side, tuple[str, ...]] = {
     "input": (
@@ -36,19 +28,6 @@ _KEYS: dict[Side, tuple[str, ...]] = {
         *("final_output", "final_answer", "answer", "output", "outputs", "response", "result", "raw", "generation"),
         *("reply", "message", "text", "content"),
     ),
-}
-# Fields in which SDKs and servers describe a run. They count as such only while they hold no prose.
-_BOOKKEEPING = re.compile(
-    r"(?:(?:session|trace|run|request|thread|conversation|user|actor|message|invocation|response|tool_call)_?)?id"
-    r"|(?:finish|stop)_?reason|(?:\w+_)?(?:usage|tokens)|model(?:_?id|_name)?|created(?:_at)?|timestamp|latency\w*"
-    r"|duration\w*|metrics|index|object|system_fingerprint|service_tier|example|stream|temperature|remaining_steps",
-    re.IGNORECASE,
-)
-_STATUS = re.compile(r"status(?:_?code)?|success|ok|type|role", re.IGNORECASE)
-_ROUTINE = {"ok", "success", "completed", "done", "200", "true", "text", "message", "ai", "assistant", "user"}
-_MESSAGE_RECORD = {
-    *("additional_kwargs", "response_metadata", "usage_metadata", "invalid_tool_calls", "name", "annotations"),
-    *("reasoning_content", "artifact", "lc", "kwargs", "data", "event.name", "gen_ai.message.index", "gen_ai.system"),
 }
 _UNWRAPPERS = tuple(convention.unwrap_returned for convention in CONVENTIONS if convention.unwrap_returned)
 
@@ -63,7 +42,7 @@ class Statement(NamedTuple):
 Heard = Callable[[], str | None]  # the same text as the model saw or wrote it
 
 
-def stated(nodes: Iterable[Node], side: Side, heard: Heard, documents: Collection[str] = ()) -> Statement | None:
+def stated(nodes: Iterable[Node], side: Side, *, heard: Heard, documents: Collection[str] = ()) -> Statement | None:
     """The statement of the first span that makes one. `documents` are those that retrievers recorded."""
     doubtful = None
     for node in nodes:
@@ -83,7 +62,7 @@ def stated(nodes: Iterable[Node], side: Side, heard: Heard, documents: Collectio
 def whole_answer(arguments: Any) -> str:
     """The arguments of a tool such as `final_answer`: the text if that is all, or else all of them."""
     if isinstance(arguments, dict) and len(arguments) == 1 and (text := _keyed(arguments, "output")):
-        return text if _Rest({text}).of(arguments) is None else plain(arguments)
+        return text if leftover(arguments, {text}) is None else plain(arguments)
     return plain(arguments)
 
 
@@ -108,10 +87,7 @@ class _Reader(NamedTuple):
         if self.side == "input":
             message = last_words(payload, together=self.node.kind != "model")
         else:
-            spoken = [each for each in since_user(payload) if each.role in ("assistant", "unknown")]
-            closing = [each for each in spoken if each.role == "assistant" and (each.text or each.calls or each.hidden)]
-            message = closing[-1] if closing else next((each for each in spoken if not each.absent), None)
-            earlier = [each.text for each in spoken if each.text and each is not message and not each.loose]
+            message, earlier = _closing_words(payload)
         if message is None or message.loose or message.hidden or message.calls or message.role == "unknown":
             return None
         entry = payload[-1]
@@ -119,9 +95,10 @@ class _Reader(NamedTuple):
             return Statement(verbatim, self.node)
         if entry.form == "loose" and self.node.kind != "model":
             rest = self._rest(entry.data, {each.text for each in entry.messages})
-            earlier += [] if rest is None else [plain(rest)]
+            if rest is not None:
+                earlier.append(plain(rest))
         unsound = not message.text or is_damaged(message.text)
-        return Statement(message.text, self.node, tuple(earlier), doubtful=unsound)
+        return Statement(message.text, self.node, others=tuple(earlier), doubtful=unsound)
 
     def from_value(self, payload: Payload) -> Statement | None:
         entry = payload[-1]
@@ -158,19 +135,21 @@ class _Reader(NamedTuple):
                 return Statement(text, self.node)
             return Statement(plain(entry.value).strip(), self.node, doubtful=text is None)
         if taken and self._is_state(data):
-            return Statement(taken, self.node, (plain(rest),))
+            return Statement(taken, self.node, others=(plain(rest),))
         return Statement(plain(entry.value).strip(), self.node)
 
     def _from_repr(self, fields: dict[str, Any], whole: str) -> Statement:
         text = _keyed(fields, self.side)
-        if text and self._rest({"role": "assistant", **fields} if "content" in fields else fields, {text}) is None:
+        as_message = {"role": "assistant", **fields} if "content" in fields else fields
+        if text and self._rest(as_message, {text}) is None:
             return Statement(text, self.node)
         heard = self.heard()
         if self.side == "input":
             return Statement(whole, self.node, doubtful=not (heard and whole in heard))
         # An object made of other objects is the framework's record of a run, if it holds what the model wrote.
         nested = any(isinstance(value, Source) for value in fields.values())
-        return Statement(whole, self.node, doubtful=bool(nested and heard and repr(heard)[1:-1] in whole))
+        is_record = nested and heard and repr(heard)[1:-1] in whole
+        return Statement(whole, self.node, doubtful=bool(is_record))
 
     def _verbatim(self, entry: Entry) -> str | None:
         """The value itself, if the model saw or wrote just that: then it is a message in JSON, and no wrapper."""
@@ -183,8 +162,9 @@ class _Reader(NamedTuple):
 
     def _stops(self) -> bool:
         """Whether its output ends on a call, so that no reply is to be found in it."""
-        outputs = self.node.payloads("output") if self.side == "output" else ()
-        return any(message.calls for payload in outputs for message in since_user(payload))
+        if self.side == "input":
+            return False
+        return any(message.calls for payload in self.node.payloads("output") for message in since_user(payload))
 
     def _given(self) -> Any:
         payloads = self.node.payloads("input")
@@ -197,7 +177,7 @@ class _Reader(NamedTuple):
 
     def _rest(self, data: Any, taken: set[str]) -> Any:
         """What the value says beyond the texts that were taken from it, and beyond what the trace holds elsewhere."""
-        rest = _Rest(taken).of(data)
+        rest = leftover(data, taken)
         if not isinstance(rest, dict):
             return rest
         if self.side == "input":
@@ -215,44 +195,12 @@ class _Reader(NamedTuple):
         return bool(in_prompt) or all(text in self.documents for text in texts)
 
 
-class _Rest(NamedTuple):
-    taken: set[str]
-
-    def of(self, value: Any, depth: int = 0) -> Any:
-        """None if nothing is left."""
-        if isinstance(value, str):
-            return None if not value.strip() or plain(value).strip() in self.taken else value
-        if isinstance(value, list):
-            if any(message.text in self.taken and not message.loose for message in Entry("assistant", value).messages):
-                value = [item for item in value if _may_say_more(item)]
-            return [rest for item in value if (rest := self.of(item, deeper(depth))) is not None] or None
-        if not isinstance(value, dict):
-            return value
-        message = read_message(value, depth)
-        is_read = message is not None and message.text in self.taken
-        found = {}
-        for key, inner in value.items():
-            if is_empty(inner) or _is_bookkeeping(key, inner):
-                continue
-            if is_read and (key in MESSAGE_KEYS or key in _MESSAGE_RECORD):
-                continue
-            if (rest := self.of(inner, deeper(depth))) is not None:
-                found[key] = rest
-        return found or None
-
-
-def _may_say_more(item: Any) -> bool:
-    """False for what was read whole in a list of messages: a block, a call, or a role and a text."""
-    if isinstance(item, dict):
-        is_block = read_blocks([item]) or not isinstance(declared_blocks([item])[0], str)
-        return read_message(item) is not None or not is_block
-    return isinstance(item, str) and role_named(item) is None and not repr_fields(item)
-
-
-def _is_bookkeeping(key: str, value: Any) -> bool:
-    if _STATUS.fullmatch(key):
-        return str(value).lower() in _ROUTINE
-    return _BOOKKEEPING.fullmatch(key) is not None and (text := as_text(value)).isascii() and " " not in text
+def _closing_words(payload: Payload) -> tuple[Message | None, list[str]]:
+    """The assistant's last message, and its other texts since the user spoke."""
+    spoken = [each for each in since_user(payload) if each.role in ("assistant", "unknown")]
+    filled = [each for each in spoken if each.role == "assistant" and (each.text or each.calls or each.hidden)]
+    closing = filled[-1] if filled else next((each for each in spoken if not each.absent), None)
+    return closing, [each.text for each in spoken if each.text and each is not closing and not each.loose]
 
 
 def _keyed(value: Any, side: Side, depth: int = 0) -> str | None:

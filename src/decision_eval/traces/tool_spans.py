@@ -26,6 +26,8 @@ _COMMAND = {"graph", "update", "resume", "goto"}
 
 @dataclass(slots=True)
 class Draft:
+    """A call while it is pieced together. `node` is its span, or the span that tells of it if it has none."""
+
     node: Node
     id: str | None
     name: str | None
@@ -37,6 +39,10 @@ class Draft:
     asked_as: str | None = None  # the id in the model's request, which some frameworks replace
     start: int = 0  # of a call with no span
     made: bool = True  # False if the model asked for it before the spans of this trace
+
+    @property
+    def best_name(self) -> str:
+        return self.name or self.node.span.name.removeprefix("execute_tool ").removesuffix(".tool")
 
 
 def read_drafts(nodes: list[Node]) -> list[Draft]:
@@ -67,7 +73,8 @@ def _draft(node: Node) -> Draft:
     arguments, call = _arguments(node)
     call_id = node.attribute("tool_call_id") or (result and result.id) or (call and call.id)
     name = node.attribute("tool_name") or (result and result.name) or (call and call.name)
-    call_id = None if call_id == "<not specified>" else call_id
+    if call_id == "<not specified>":  # ADK's word for none
+        call_id = None
     if not name and call_id and node.caller and node.caller.attribute("tool_call_id") == call_id:
         name = _name_of(node.caller)  # a step of the same call
     name = name or _name_of(node)
@@ -89,16 +96,18 @@ def _name_of(node: Node) -> Any:
 def _error(node: Node) -> str | None:
     """Every account of the failure that says something of its own."""
     span = node.span
-    raised = [event.fields.get("exception.message") for event in span.events if event.name == "exception"]
     if span.error is None and span.attributes.get("gen_ai.tool.status") != "error":
         return None
-    texts = [as_text(text) for text in dict.fromkeys(map(as_text, filter(None, raised)))]
+    raised = [event.fields.get("exception.message") for event in span.events if event.name == "exception"]
+    texts = list(dict.fromkeys(as_text(text) for text in raised if text))
     status = (span.error or "").partition("Traceback (most recent call last)")[0].strip()
     if any(text in status for text in texts):
         # A status that quotes the exception adds its type, which is one word, or something that must be kept.
         rest = status.replace(texts[0], "", 1)
         return "\n".join(texts) if len(rest.split()) <= 1 else "\n".join((status, *texts[1:]))
-    return "\n".join(texts if any(status in text for text in texts) else filter(None, (*texts, status)))
+    if status and not any(status in text for text in texts):
+        texts.append(status)
+    return "\n".join(texts)
 
 
 def _recorded(node: Node, field: str) -> Any:
@@ -110,6 +119,7 @@ def _recorded(node: Node, field: str) -> Any:
 
 
 def _arguments(node: Node) -> tuple[Any, Call | None]:
+    """With the call itself, if the span records them as the model's message."""
     value = decoded(_recorded(node, "tool_arguments"))
     for unwrap in _ARGUMENTS:
         if (inner := unwrap(node.span, value)) is not None:
@@ -123,7 +133,9 @@ def _arguments(node: Node) -> tuple[Any, Call | None]:
     elif only is value and isinstance(only.get("kwargs"), dict) and only.keys() <= _SIGNATURE:
         positional, named = only.get("args"), only["kwargs"]
         value = {"args": positional, **named} if positional and named else positional or named
-    return literal_or_text(value) if isinstance(value, str) and value.startswith("{'") else value, None
+    if isinstance(value, str) and value.startswith("{'"):
+        value = literal_or_text(value)
+    return value, None
 
 
 def _result(node: Node) -> ToolResult | None:
@@ -135,7 +147,8 @@ def _result(node: Node) -> ToolResult | None:
         if isinstance(data, dict) and (inner := unwrap(node.span, data)) is not None:
             value, data = inner, decoded(inner)
     items = as_list(data) or [data]
-    if len(items) == 1 and _is_message(only := as_dict(items[0])):
+    only = as_dict(items[0])
+    if len(items) == 1 and _is_message(only):
         messages = read_messages(only, "tool") or []
         if len(messages) == 1 and not messages[0].calls:
             [message] = messages
@@ -150,6 +163,8 @@ def _is_message(value: dict[str, Any]) -> bool:
     """A message and nothing more, or LangGraph's command that carries one."""
     if "update" in value:
         return value.keys() <= _COMMAND and "goto" in value
+    if "role" not in value and "type" not in value:
+        return False
     filled = {key for key, inner in value.items() if not is_empty(inner)}
     return not filled.isdisjoint(("role", "type")) and filled <= _TOOL_MESSAGE
 

@@ -1,17 +1,16 @@
 """Calls and results as the messages of a trace tell them. Tool spans often lack one or the other, or are missing."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
-from decision_eval.traces.blocks import Call, ToolResult
+from decision_eval.traces.blocks import Call, ToolResult, call_key
 from decision_eval.traces.conversation import Unanswered
 from decision_eval.traces.dialogue import Dialogue
-from decision_eval.traces.messages import Message, since_user
+from decision_eval.traces.messages import Message
+from decision_eval.traces.payloads import since_user
 from decision_eval.traces.prompts import conversation_of, reply_of
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import as_text
 
 
 class Request(NamedTuple):
@@ -21,14 +20,14 @@ class Request(NamedTuple):
 
 
 class Transcript:
-    def __init__(self, nodes: list[Node], dialogue: Dialogue) -> None:
-        self._dialogue = dialogue
-        self._models = [node for node in nodes if node.kind == "model"]
+    def __init__(self, dialogue: Dialogue) -> None:
+        self._models = [node for node in dialogue.nodes if node.kind == "model"]
+        self._accounts = self._read_accounts(dialogue)
+        self.requests = self._read_requests()
 
-    @cached_property
-    def _accounts(self) -> list[tuple[Node, list[Message]]]:
+    @staticmethod
+    def _read_accounts(dialogue: Dialogue) -> list[tuple[Node, list[Message]]]:
         """The exchange so far, as the first and last prompts list it; or the agent's span, if no model call does."""
-        dialogue = self._dialogue
         found = [(dialogue.opening[0], dialogue.carried)] if dialogue.opening else []
         if len(dialogue.models) > 1:
             found.append((dialogue.models[-1], since_user(conversation_of(dialogue.models[-1]))))
@@ -37,38 +36,45 @@ class Transcript:
                 found += [(node, since_user(payload)) for payload in node.payloads("output")]
         return found
 
-    @cached_property
-    def requests(self) -> list[Request]:
-        requests = list(self._made())
+    def _read_requests(self) -> list[Request]:
+        """Those that are only listed among earlier messages, then those that the trace's model calls made."""
+        made = list(self._made())
         listed: list[Request] = []
         for node, messages in self._accounts:
-            # Some clients drop the id, or the arguments, from a call when they list it again.
-            known = {key for _, call, _ in (*requests, *listed) for key in (call.id, _spelled(call))} - {None}
-            calls = (call for message in messages for call in message.calls)
-            listed += [Request(node, call, made=False) for call in calls if known.isdisjoint((call.id, _spelled(call)))]
-        return listed + requests
+            known = [request.call for request in (*made, *listed)]
+            known_ids = {call.id for call in known if call.id is not None}
+            calls = [call for message in messages for call in message.calls]
+            if others := [call for call in calls if call.id not in known_ids]:
+                known_keys = set(map(call_key, known))  # some clients drop the id from a call when they list it again
+                listed += [Request(node, call, made=False) for call in others if call_key(call) not in known_keys]
+        return listed + made
 
     def _made(self) -> Iterator[Request]:
         """Each call once, though two instrumentations may record one model call, with ids that differ or none."""
         records: dict[Node, list[list[Request]]] = {}
         for node in self._models:
-            if (reply := reply_of(node)) and reply.calls:
-                records.setdefault(node.same_call or node, []).append([Request(node, call) for call in reply.calls])
+            reply = reply_of(node)
+            if reply and reply.calls:
+                records.setdefault(node.first_record, []).append([Request(node, call) for call in reply.calls])
+        requests = [request for accounts in records.values() for request in max(accounts, key=_fullness)]
+        uses = Counter(request.call.id for request in requests)
         seen = set()
-        for accounts in records.values():
-            fullest = max(accounts, key=lambda own: (len(own), sum(request.call.id is not None for request in own)))
-            for request in fullest:
-                key = (request.call.id, *_spelled(request.call))
-                if request.call.id is None or key not in seen:
-                    seen.add(key)
-                    yield request
+        for request in requests:
+            call = request.call
+            if call.id is not None and uses[call.id] > 1:  # a second record, unless a client uses one id for all
+                key = (call.id, call_key(call))
+                if key in seen:
+                    continue
+                seen.add(key)
+            yield request
 
-    @cached_property
     def told(self) -> list[ToolResult]:
         """The results that the answering model was given."""
-        return [result for _, messages in self._accounts[-1:] for result in _named_results(messages)]
+        if not self._accounts:
+            return []
+        _, messages = self._accounts[-1]
+        return _named_results(messages)
 
-    @cached_property
     def results(self) -> dict[str | None, deque[ToolResult]]:
         """In order, by call id, or by tool name where the API has no ids."""
         accounts = [_named_results(messages) for node, messages in self._accounts if node.kind != "model"]
@@ -89,8 +95,9 @@ class Transcript:
         return {key: deque(results) for key, results in found.items()}
 
 
-def _spelled(call: Call) -> tuple[str, str]:
-    return call.name, as_text(call.arguments or {})
+def _fullness(requests: list[Request]) -> tuple[int, int]:
+    with_ids = [request for request in requests if request.call.id is not None]
+    return len(requests), len(with_ids)
 
 
 def _named_results(messages: list[Message]) -> list[ToolResult]:
@@ -100,6 +107,8 @@ def _named_results(messages: list[Message]) -> list[ToolResult]:
     for message in messages:
         unanswered.add(message.calls)
         for result in message.results:
-            found = unanswered.take(result)
-            results.append(result._replace(id=found[1].id or result.id, name=found[1].name) if found else result)
+            if found := unanswered.take(result):
+                _, call = found
+                result = result._replace(id=call.id or result.id, name=call.name)
+            results.append(result)
     return results

@@ -3,43 +3,72 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from typing import Any
 
 from decision_eval.base.errors import InputError
 from decision_eval.traces.conventions import CAPTURE_HINTS
 from decision_eval.traces.conversation import turns_of
-from decision_eval.traces.cuts import values_at_limit, with_cuts, with_losses
+from decision_eval.traces.cuts import with_cuts
 from decision_eval.traces.dialogue import Dialogue
+from decision_eval.traces.losses import values_at_limit, with_losses
 from decision_eval.traces.model import ToolCall, Turn
 from decision_eval.traces.remarks import spoken
 from decision_eval.traces.retrieval import read_documents
 from decision_eval.traces.runs import exchanges
-from decision_eval.traces.spans import RawSpan, Span, lost_attributes, read_spans
+from decision_eval.traces.spans import RawSpan, Span, read_spans
 from decision_eval.traces.tools import read_definitions, read_tools
 from decision_eval.traces.tree import Node, build_tree
 from decision_eval.traces.values import as_text, first, short_name, too_deep, withheld
 
+_SHORTEST_DOCUMENT = 21  # a shorter one may be in a prompt by chance
+_DOCUMENTS_SOUGHT = 100
 
-def read_trace(
-    trace_id: str, raws: list[RawSpan], keep_attributes: Sequence[str] = (), *, judged: bool = True
-) -> list[Turn]:
-    """No turn if no agent was called. One that is not `judged` is history, so what that leaves out is not read."""
-    try:
-        nodes = build_tree(read_spans(raws))
-        whole = Dialogue(nodes)
-        if not whole.outer and not any(node.kind == "tool" for node in nodes):
-            failed = (node.span for node in nodes if _is_failed_request(node.span))
-            return [Turn(trace_id=trace_id, agent_failed=True, time=span.start) for span in islice(failed, 1)]
-        at_limit = values_at_limit(nodes)
-        turns: list[Turn] = []
-        for own in exchanges(nodes, whole):
-            dialogue = whole if own is nodes else Dialogue(own)
-            turn = _turn(trace_id, own, dialogue, judged=judged)
-            turn = _described(turn, own, dialogue, keep_attributes) if judged else turn
-            turns.append(with_cuts(with_losses(turn, own, dialogue, at_limit), at_limit))
-        return [replace(turn, position=position) if position else turn for position, turn in enumerate(turns)]
-    except (InputError, RecursionError) as error:
-        return [Turn(trace_id=trace_id, unreadable=str(error if isinstance(error, InputError) else too_deep()))]
+
+class Trace:
+    """Its spans are read on first use, and once."""
+
+    def __init__(self, trace_id: str, raws: list[RawSpan]) -> None:
+        self._trace_id = trace_id
+        self._raws = raws
+        self._dialogue: Dialogue | None = None
+
+    def _whole(self) -> Dialogue:
+        if self._dialogue is None:
+            self._dialogue = Dialogue(build_tree(read_spans(self._raws)))
+        return self._dialogue
+
+    def turns(self, keep_attributes: Sequence[str] = (), *, judged: bool = True) -> list[Turn]:
+        """No turn if no agent was called. One that is not `judged` is history, so what that leaves out is not read."""
+        try:
+            return self._turns(keep_attributes, judged=judged)
+        except InputError as error:
+            return [Turn(trace_id=self._trace_id, unreadable=str(error))]
+        except RecursionError:
+            return [Turn(trace_id=self._trace_id, unreadable=str(too_deep()))]
+
+    def history(self) -> tuple[Turn, ...]:
+        """The turns before the trace, as far as it replays them to its model."""
+        try:
+            whole = self._whole()
+            earlier = turns_of(whole.replayed())
+            at_limit = values_at_limit(whole.nodes) if earlier else ()
+            return tuple(with_cuts(turn, at_limit) for turn in earlier)
+        except (InputError, RecursionError):
+            return (Turn(unreadable=str(too_deep())),)
+
+    def _turns(self, keep_attributes: Sequence[str], *, judged: bool) -> list[Turn]:
+        whole = self._whole()
+        if not whole.outer and not any(node.kind == "tool" for node in whole.nodes):
+            failed = [node.span for node in whole.nodes if _is_failed_request(node.span)]
+            return [Turn(trace_id=self._trace_id, agent_failed=True, time=failed[0].start)] if failed else []
+        at_limit = values_at_limit(whole.nodes)
+        turns = []
+        for position, nodes in enumerate(exchanges(whole)):
+            dialogue = whole if nodes is whole.nodes else Dialogue(nodes)
+            turn = _turn(self._trace_id, dialogue, position, keep_attributes, judged=judged)
+            turn = with_losses(turn, nodes, dialogue, at_limit)
+            turns.append(with_cuts(turn, at_limit))
+        return turns
 
 
 def _is_failed_request(span: Span) -> bool:
@@ -51,50 +80,54 @@ def _is_failed_request(span: Span) -> bool:
     return is_post and is_served and status.startswith("5") and bool(attributes.get("session.id"))
 
 
-def read_history(raws: list[RawSpan]) -> tuple[Turn, ...]:
-    """The turns before a trace, as far as it replays them to its model."""
-    try:
-        nodes = build_tree(read_spans(raws))
-        earlier = turns_of(Dialogue(nodes).replayed())
-        at_limit = values_at_limit(nodes) if earlier else ()
-        return tuple(with_cuts(turn, at_limit) for turn in earlier)
-    except (InputError, RecursionError):
-        return (Turn(unreadable=str(too_deep())),)
-
-
-def _turn(trace_id: str, nodes: list[Node], dialogue: Dialogue, *, judged: bool) -> Turn:
+def _turn(trace_id: str, dialogue: Dialogue, position: int, keep_attributes: Sequence[str], *, judged: bool) -> Turn:
+    nodes = dialogue.nodes
     definitions = read_definitions(dialogue.outer[:1] + dialogue.models[:1] + dialogue.models[-1:]) if judged else {}
     retrieved = read_documents(nodes)
     dialogue.documents = retrieved.times
-    calls, told, handoffs = read_tools(nodes, dialogue, definitions)
+    calls, told, handoffs = read_tools(dialogue, definitions)
     added = dialogue.prompt_context(observations=not calls) if judged or not calls else ()
     remarks, answer = spoken(dialogue)
-    awaiting = bool(dialogue.pauses) or (not answer and any(call.proposed for call in calls))
+
+    has_waiting_call = any(call.proposed for call in calls)
+    awaiting = bool(dialogue.pauses) or (not answer and has_waiting_call)
+    if awaiting or (dialogue.failed and not answer):
+        answer = None
+    questions = tuple(pause.question for pause in dialogue.pauses if pause.question)
+    context = (*added, *told)
+    if has_waiting_call:
+        context += questions
+    else:  # it is the agent that asks
+        remarks += questions
+
     documents, arrivals = tuple(retrieved.times), list(retrieved.times.values())
-    before = bisect_right(arrivals, dialogue.answered_at) if dialogue.answered_at else len(documents)
-    asked = [pause.question for pause in dialogue.pauses if pause.question]
-    if asked and not any(call.proposed for call in calls):  # no call waits, so it is the agent that asks
-        remarks, asked = (*remarks, *asked), []
-    return Turn(
+    in_time = bisect_right(arrivals, dialogue.answered_at) if dialogue.answered_at else len(documents)
+    beyond_documents = (_without_documents(text, documents[:in_time]) for text in context)
+    plumbing = [node.span.span_id for node in nodes if node.kind == "plumbing"]
+    description = _description(dialogue, keep_attributes) if judged else {}
+    turn = Turn(
         trace_id=trace_id,
+        position=position,
         user=dialogue.user,
         remarks=remarks,
-        answer=None if awaiting or (dialogue.failed and not answer) else answer,
+        answer=answer,
         awaiting=awaiting,
         pauses=dialogue.pauses,
         decision=dialogue.decision,
         replies=dialogue.replies,
-        documents=documents[:before],
-        later_documents=documents[before:],
+        documents=documents[:in_time],
+        later_documents=documents[in_time:],
         tools=tuple(_placed(call, arrivals, dialogue.answered_at) for call in calls),
-        prompt_context=tuple(filter(None, (_beyond(text, documents[:before]) for text in (*added, *told, *asked)))),
-        retrieval_partial=any(node.kind == "retriever" and lost_attributes(node.span.raw) for node in nodes),
+        prompt_context=tuple(filter(None, beyond_documents)),
+        retrieval_partial=any(node.kind == "retriever" and node.span.has_dropped for node in nodes),
         available_tools=tuple(definitions.items()),
         retrieval_unrecorded=retrieved.unrecorded,
         agent_failed=dialogue.failed,
-        plumbing_span_ids=(*(node.span.span_id for node in nodes if node.kind == "plumbing"), *handoffs),
+        plumbing_span_ids=(*plumbing, *handoffs),
         time=next(node.span.start for node in nodes if node.kind),
+        **description,
     )
+    return replace(turn, capture_hint=_capture_hint(nodes)) if judged and _lacks_content(turn) else turn
 
 
 def _placed(call: ToolCall, arrivals: list[int], answered_at: int | None) -> ToolCall:
@@ -105,14 +138,17 @@ def _placed(call: ToolCall, arrivals: list[int], answered_at: int | None) -> Too
     return replace(call, documents_before=bisect_right(arrivals, call.start), after_answer=late)
 
 
-def _beyond(prompt: str, documents: Sequence[str]) -> str:
+def _without_documents(prompt: str, documents: Sequence[str]) -> str:
     """What a prompt adds to the documents in it, such as their metadata."""
-    for document in documents[:100]:
-        prompt = prompt.replace(document, "…") if len(document) > 20 else prompt
+    for document in documents[:_DOCUMENTS_SOUGHT]:
+        if len(document) >= _SHORTEST_DOCUMENT:
+            prompt = prompt.replace(document, "…")
     return prompt.strip()
 
 
-def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attributes: Sequence[str]) -> Turn:
+def _description(dialogue: Dialogue, keep_attributes: Sequence[str]) -> dict[str, Any]:
+    """The fields of a turn that history does without."""
+    nodes = dialogue.nodes
     lead = (dialogue.agents or [node for node in nodes if node.kind])[0].span
     known = lead.resource | lead.attributes
     kept = {}
@@ -120,30 +156,34 @@ def _described(turn: Turn, nodes: list[Node], dialogue: Dialogue, keep_attribute
         own = (node.span.attributes[name] for node in nodes if name in node.span.attributes)
         if value := short_name(next(own, known.get(name))):
             kept[name] = value
-    hidden = dialogue.system is None and any(map(_hides_system_prompt, dialogue.outer))
-    complete = turn.user and turn.answer and not turn.evidence_unrecorded and not hidden
-    complete = complete and all(call.arguments is not None for call in turn.tools)
-    return replace(
-        turn,
-        system=dialogue.system,
-        system_withheld=hidden,
-        agent=short_name(first(known, ("gen_ai.agent.name", "agent.name", "service.name"))),
-        agent_version=short_name(first(known, ("gen_ai.agent.version", "agent.version", "service.version"))),
-        attributes=kept,
-        capture_hint="" if complete else _capture_hint(nodes),
-    )
+    return {
+        "system": dialogue.system,
+        "system_withheld": dialogue.system is None and any(map(_hides_system_prompt, dialogue.outer)),
+        "agent": short_name(first(known, ("gen_ai.agent.name", "agent.name", "service.name"))),
+        "agent_version": short_name(first(known, ("gen_ai.agent.version", "agent.version", "service.version"))),
+        "attributes": kept,
+        "capture_hint": "",
+    }
 
 
 def _hides_system_prompt(node: Node) -> bool:
-    named = [*node.span.attributes.items()]
-    named += [(event.name + key, value) for event in node.span.events for key, value in event.fields.items()]
+    named = list(node.span.attributes.items())
+    for event in node.span.events:
+        named += [(event.name + key, value) for key, value in event.fields.items()]
     if any("system" in name and withheld(value) for name, value in named):
         return True
-    openings = (entry for payload in node.payloads("input") for entry in payload[:1])
-    return any(message.role == "system" and message.hidden for entry in openings for message in entry.messages)
+    openings = (message for payload in node.payloads("input") for message in payload[0].messages)
+    return any(message.role == "system" and message.hidden for message in openings)
+
+
+def _lacks_content(turn: Turn) -> bool:
+    if not turn.user or not turn.answer or turn.evidence_unrecorded or turn.system_withheld:
+        return True
+    return any(call.arguments is None for call in turn.tools)
 
 
 def _capture_hint(nodes: list[Node]) -> str:
     names = {name for node in nodes for name in node.span.attributes}
-    hints = (hint for prefix, hint in CAPTURE_HINTS if any(name.startswith(prefix) for name in names))
-    return f"turn on content capture: {next(hints, CAPTURE_HINTS[-1][1])} (docs/traces.md)"
+    hints = (hint for prefixes, hint in CAPTURE_HINTS if any(name.startswith(prefixes) for name in names))
+    _, general_hint = CAPTURE_HINTS[-1]
+    return f"turn on content capture: {next(hints, general_hint)} (docs/traces.md)"

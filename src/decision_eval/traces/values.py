@@ -16,11 +16,12 @@ WITHHELD = re.compile(
     r"|\[Scrubbed due to [^\]]{1,60}\]"
 )
 _LAST_TIME = 2**63 - 1
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
-_HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})")
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*|\[\s*)"')
-_LAST_TOKEN = re.compile(r"[\w.+\\-]{0,8}")
+# Throughout this package, a pattern that most traces never need stays a text, so that a cold start does not compile it.
+_SURROGATE = "[\ud800-\udfff]"
+_BASE64_ID = r"(?a)[\w+/-]{22}==|[\w+/-]{11}="
+_HEX_ID = r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})"
+_LAST_TOKEN = r"[\w.+\\-]{0,8}"
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -58,7 +59,7 @@ def unquoted(text: str) -> str:
 def as_text(value: Any) -> str:
     """A string as it is and anything else as compact JSON, safe to encode as UTF-8."""
     text = value if isinstance(value, str) else _encode(value)
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else re.sub(_SURROGATE, "\ufffd", text)
 
 
 def short_name(value: Any) -> str | None:
@@ -75,7 +76,7 @@ def first(mapping: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 def is_empty(value: Any) -> bool:
     """Zero and False are values."""
-    return value is None or (isinstance(value, str | list | dict) and not value)
+    return value is None or (not value and isinstance(value, str | list | dict))
 
 
 def withheld(value: Any) -> bool:
@@ -90,8 +91,9 @@ def breaks_off(text: str) -> bool:
     try:
         json.loads(text)
     except json.JSONDecodeError as error:
-        unfinished = error.msg.startswith("Unterminated") or _LAST_TOKEN.fullmatch(text, error.pos) is not None
-        return unfinished and error.msg != "Extra data"
+        if error.msg == "Extra data":
+            return False
+        return error.msg.startswith("Unterminated") or re.compile(_LAST_TOKEN).fullmatch(text, error.pos) is not None
     except (ValueError, RecursionError):
         pass
     return False
@@ -110,9 +112,9 @@ def hex_id(value: Any, digits: int) -> str:
     if isinstance(value, str):
         if len(value) == digits and value.islower():
             return as_text(value)
-        if match := _HEX_ID.fullmatch(value):
+        if match := re.fullmatch(_HEX_ID, value):
             return match[1].lower() if match[1].strip("0") else ""
-        if _BASE64_ID.fullmatch(value):
+        if re.fullmatch(_BASE64_ID, value):
             return base64.urlsafe_b64decode(value).hex()
         return short_name(value) or ""
     return f"{value % 16**digits:0{digits}x}" if isinstance(value, int) and value else ""
@@ -120,17 +122,12 @@ def hex_id(value: Any, digits: int) -> str:
 
 def nanoseconds(value: Any) -> int:
     """A time given as ISO text or as seconds, milli-, micro- or nanoseconds since the epoch; 0 if there is none."""
+    if isinstance(value, int) and 10**18 <= value < _LAST_TIME:  # as most are
+        return value
     if isinstance(value, list) and len(value) == 2 and all(isinstance(part, int) for part in value):
         return min(max(0, value[0] * 10**9 + value[1]), _LAST_TIME)  # JavaScript's seconds and nanoseconds
     if isinstance(value, str):
-        try:
-            value = int(value) if value.isdigit() else float(value)
-        except ValueError:
-            try:
-                moment = datetime.fromisoformat(value)
-            except ValueError:
-                return 0
-            value = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+        value = _time_as_number(value)
     if not isinstance(value, int | float) or not 0 < value < _LAST_TIME:
         return 0
     # Any date from 2001 to 2262 has a magnitude that gives its unit away. Smaller numbers only give an order.
@@ -140,15 +137,29 @@ def nanoseconds(value: Any) -> int:
     return int(value * scale) if value * scale < _LAST_TIME else int(value)
 
 
+def _time_as_number(text: str) -> float:
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        pass
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return 0
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+
+
 def attribute_map(value: Any, depth: int = 0) -> dict[str, Any]:
     """Attributes given as an object, an OTLP key-value list or Jaeger tags."""
+    if isinstance(value, dict):
+        return value
     if isinstance(value, list):
         return {
             item["key"]: any_value(item.get("value"), depth)
             for item in value
             if isinstance(item, dict) and isinstance(item.get("key"), str)
         }
-    return as_dict(decoded(value) if isinstance(value, str) else value)
+    return as_dict(decoded(value))
 
 
 def any_value(value: Any, depth: int = 0) -> Any:

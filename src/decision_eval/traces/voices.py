@@ -8,18 +8,21 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from decision_eval.traces.prompts import conversation_of, instructions_of, last_words, reply_of
+from decision_eval.traces.payloads import backwards
+from decision_eval.traces.prompts import conversation_of, final_words, has_calls, instructions_of, last_words
 from decision_eval.traces.tree import Node
 from decision_eval.traces.values import as_dict, decoded
 
-_JOB = re.compile(r"(?<![a-z])(?:titles?|titler|guard|guardrails?|moderation|moderator)(?![a-z])")
-_TASK = re.compile(
+_JOB = r"(?<![a-z])(?:titles?|titler|guard|guardrails?|moderation|moderator)(?![a-z])"
+_JOB_STEMS = ("titl", "guard", "moderat")
+_TASK = (
     r"\b(?:writ|generat|creat|giv|suggest|mak|produc|provid|return)\w* (?:[\w,-]+ ){0,6}titles?\b"
     r"|\b(?:title|name|label|summari[sz]e) (?:this|the) (?:chat|conversation)|(?:chat|conversation) a name"
     r"|guardrail|title generator"
 )
 _VERDICTS = {"safe", "unsafe", "pass", "allow", "allowed", "block", "blocked", "true", "false", "compliant"}
-_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE = r"(?<=[a-z])(?=[A-Z])"
+_TASK_CHARACTERS = 300  # a job is stated at the start of a prompt
 _TITLE_WORDS = 12
 _VERDICT_WORDS = 60
 _NAMED_ABOVE = 4  # how many spans above a model call may name its job
@@ -31,7 +34,7 @@ class Voices(NamedTuple):
     trailing: set[Node]
 
 
-def side_voices(speakers: list[Node], last_lookup: int) -> Voices:
+def side_voices(speakers: list[Node], *, last_lookup: int) -> Voices:
     """Both sets hold the calls themselves, and the spans that enclose nothing else.
 
     `last_lookup` is when the last tool call or retrieval began.
@@ -40,7 +43,7 @@ def side_voices(speakers: list[Node], last_lookup: int) -> Voices:
     units = sorted((node for node in speakers if _is_unit(node, callers)), key=lambda node: node.span.end)
     if len(units) < 2:
         return Voices(set(), set())
-    workers = {node.caller for node in units if (reply := reply_of(node)) and reply.calls} - {None}
+    workers = {node.caller for node in units if node.caller and has_calls(node)}
     named = {node for node in units if _words(node) and _is_named_for_a_job(node, workers)}
     if len(named) == len(units):
         named = set()
@@ -54,9 +57,11 @@ def side_voices(speakers: list[Node], last_lookup: int) -> Voices:
     for _ in range(_MOST_TRAILING):
         if len(main) < 2 or not _may_follow(main[-1], main[-2]):
             break
-        if _is_told_a_job(main[-1], main[-2]) or _is_verdict(main[-1], main[-2]):
+        replying, last = main[-2:]
+        follows_a_lookup = replying.span.end <= last_lookup <= last.span.start
+        if _is_told_a_job(last, replying) or _is_verdict(last, replying):
             silent.add(main.pop())
-        elif _is_about_the_chat(main[-1], main[-2]) and not main[-2].span.end <= last_lookup <= main[-1].span.start:
+        elif _is_about_the_chat(last, replying) and not follows_a_lookup:
             trailing.add(main.pop())
         else:
             break
@@ -69,8 +74,8 @@ def side_voices(speakers: list[Node], last_lookup: int) -> Voices:
     for node in main:
         if node not in silent:
             node.lineage(needed)
-    trailing = _with_own_spans(trailing, needed, speakers)
-    return Voices(_with_own_spans(silent, needed | trailing, speakers), trailing)
+    trailing = _with_own_spans(trailing, speakers, needed=needed)
+    return Voices(silent=_with_own_spans(silent, speakers, needed=needed | trailing), trailing=trailing)
 
 
 def _is_unit(node: Node, callers: set[Node | None]) -> bool:
@@ -80,15 +85,15 @@ def _is_unit(node: Node, callers: set[Node | None]) -> bool:
     return node.kind == "agent" and node not in callers
 
 
-def _with_own_spans(units: set[Node], needed: set[Node], speakers: list[Node]) -> set[Node]:
+def _with_own_spans(units: set[Node], speakers: list[Node], *, needed: set[Node]) -> set[Node]:
+    """With the spans above them that are not `needed` by the reply, and with their second records."""
     seen = set(needed)
     own = {above for node in units for above in node.lineage(seen)}
     return own | {node for node in speakers if node.same_call in units}
 
 
 def _words(node: Node) -> str:
-    reply = reply_of(node)
-    return (reply.final or "") if reply else ""
+    return final_words(node) or ""
 
 
 def _prompt(node: Node) -> str:
@@ -98,27 +103,34 @@ def _prompt(node: Node) -> str:
 
 def _returned(node: Node, other: Node) -> str | None:
     """The output of the outermost span that encloses both calls and states one."""
-    shared = set(other.lineage(set()))
-    return next(
-        filter(None, (_words(above) for above in node.lineage(set()) if above in shared and above.speaks)), None
-    )
+    shared = set(other.lineage())
+    outputs = (_words(above) for above in node.lineage() if above in shared and above.speaks)
+    return next(filter(None, outputs), None)
 
 
 def _is_brief(text: str, words: int) -> bool:
     """Characters count too, for scripts that have no spaces."""
-    return 0 < len(text) <= words * (8 if text.isascii() else 3) and len(text.split()) <= words
+    characters_a_word = 8 if text.isascii() else 3
+    return 0 < len(text) <= words * characters_a_word and len(text.split()) <= words
 
 
-def _is_named_for_a_job(node: Node, workers: set[Node | None]) -> bool:
+def _is_named_for_a_job(node: Node, workers: set[Node]) -> bool:
     """An agent that uses tools does more than that, whatever its name."""
     above: Node | None = node
     for _ in range(_NAMED_ABOVE):
         if above is None or above in workers:
             break
-        if _JOB.search(_CAMEL_CASE.sub(" ", above.name).lower()):
+        if _names_a_job(above.name):
             return True
         above = None if above.kind == "agent" else above.parent
     return False
+
+
+def _names_a_job(name: str) -> bool:
+    lowered = name.lower()
+    if not any(stem in lowered for stem in _JOB_STEMS):  # much quicker than the search that it saves
+        return False
+    return re.search(_JOB, re.sub(_CAMEL_CASE, " ", name).lower()) is not None
 
 
 def _after_the_returned_reply(main: list[Node]) -> list[Node]:
@@ -146,9 +158,11 @@ def _is_told_a_job(node: Node, replying: Node) -> bool:
         return False
     prompt = _prompt(node)
     for quoted in filter(None, (_prompt(replying), _words(replying))):
-        prompt = prompt.replace(quoted, " ", 1) if len(quoted) > 3 else prompt
+        if len(quoted) > 3:
+            prompt = prompt.replace(quoted, " ", 1)
     system = instructions_of(node) if instructions_of(node) != instructions_of(replying) else None
-    return _TASK.search(f"{system or ''}\n{prompt}"[:300].lower()) is not None
+    opening = f"{system or ''}\n{prompt}"[:_TASK_CHARACTERS]
+    return re.search(_TASK, opening.lower()) is not None
 
 
 def _is_verdict(node: Node, replying: Node) -> bool:
@@ -163,7 +177,7 @@ def _is_verdict(node: Node, replying: Node) -> bool:
 def _is_about_the_chat(node: Node, replying: Node) -> bool:
     """It was given the chat as a transcript, or it returned a label or a score where a sentence came before."""
     words, reply, prompt = _words(node), _words(replying), _prompt(node)
-    replayed = (message for entry in conversation_of(node) for message in entry.messages)
+    replayed = backwards(conversation_of(node))
     if instructions_of(node) == instructions_of(replying) and any(each.role == "assistant" for each in replayed):
         return False  # the same assistant goes on
     if f"assistant: {reply}".lower() in prompt.lower():

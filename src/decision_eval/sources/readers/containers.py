@@ -31,12 +31,12 @@ def is_known(value: dict[str, Any]) -> bool:
 
 def _contents(value: dict[str, Any], origin: Origin) -> Iterator[Content]:
     origin = Origin(
-        real_session_id(value.get("session_id") or value.get("sessionId")) or origin.session_id,
-        value.get("resource") or origin.resource,
-        value.get("scope") or value.get("instrumentationLibrary") or origin.scope,
-        value.get("trace_id") or value.get("traceId") or origin.trace_id,
-        value.get("processes") or origin.processes,
-        origin.event,
+        session_id=real_session_id(value.get("session_id") or value.get("sessionId")) or origin.session_id,
+        resource=value.get("resource") or origin.resource,
+        scope=value.get("scope") or value.get("instrumentationLibrary") or origin.scope,
+        trace_id=value.get("trace_id") or value.get("traceId") or origin.trace_id,
+        processes=value.get("processes") or origin.processes,
+        event=origin.event,
     )
     keyed_by_session = origin == Origin() and all(isinstance(inner, list) for inner in value.values())
     for key, inner in value.items():

@@ -11,7 +11,7 @@ from decision_eval.traces.values import too_deep
 
 MAX_VALUES = 10_000_000
 _MAX_BAD_LINES = 100
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 _LINE = re.compile(r"[^\r\n]+")
 _INDENT = re.compile(r"\r?\n[ \t]")
 _decode = json.JSONDecoder().raw_decode
@@ -26,15 +26,23 @@ def _documents(data: bytes) -> Iterator[tuple[int, Any]]:
     if _values_in(text) > MAX_VALUES:
         yield from _line_by_line(text)
         return
-    position, counted, line = 0, 0, 1
-    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, position), position
+    line, counted_to = 1, 0
+    position = _after_space(text, 0)
+    while position < len(text):
+        line += text.count("\n", counted_to, position)
+        counted_to = position
         try:
             document, position = _decode(text, position)
         except (ValueError, RecursionError) as error:
             yield from _remaining_lines(text, position, line, error)
             return
         yield line, document
+        position = _after_space(text, position)
+
+
+def _after_space(text: str, position: int) -> int:
+    found = _NOT_SPACE.search(text, position)
+    return found.start() if found else len(text)
 
 
 def _values_in(text: str) -> int:
@@ -46,12 +54,12 @@ def _line_by_line(text: str) -> Iterator[tuple[int, Any]]:
     """A text with too many values for one document is read only if it is JSON Lines."""
     if any(_values_in(line[0]) > MAX_VALUES for line in _LINE.finditer(text)):
         raise too_many_values()
-    start = _SPACE.match(text).end()  # type: ignore[union-attr]
+    opening = next(_LINE.finditer(text, _after_space(text, 0)))
     try:
-        json.loads(_LINE.match(text, start)[0])  # type: ignore[index]
+        json.loads(opening[0])
     except (ValueError, RecursionError):
         raise too_many_values() from None
-    yield from _whole_lines(text, 0, 1)
+    yield from _whole_lines(text, position=0, line=1)
 
 
 def too_many_values() -> InputError:
@@ -73,12 +81,14 @@ def _remaining_lines(text: str, position: int, line: int, fault: Exception) -> I
 def _whole_lines(text: str, position: int, line: int) -> Iterator[tuple[int, Any]]:
     faults = 1
     for match in _LINE.finditer(text, position):
-        line, position = line + text.count("\n", position, match.start()), match.start()
+        line += text.count("\n", position, match.start())
+        position = match.start()
         if match[0].strip():
             try:
                 yield line, json.loads(match[0])
             except (ValueError, RecursionError) as error:
-                if (faults := faults + 1) > _MAX_BAD_LINES:
+                faults += 1
+                if faults > _MAX_BAD_LINES:
                     raise InputError(f"more than {_MAX_BAD_LINES} lines are not JSON; is it a trace file?") from None
                 yield line, _not_json(error)
 

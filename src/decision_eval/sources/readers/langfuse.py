@@ -3,6 +3,7 @@
 Each observation becomes a span with the attributes that Langfuse's own OpenTelemetry SDK would have given it.
 """
 
+import functools
 from typing import Any
 
 from decision_eval.sources.readers.base import Content, FoundSpan, Origin, Reader
@@ -17,8 +18,12 @@ _TRACE_MARKS = ("observations", "htmlPath", "projectId", "project_id", "bookmark
 
 def _field(value: dict[str, Any], name: str) -> Any:
     """The API writes `traceId`; the Python client and exports to blob storage write `trace_id`."""
-    snake = "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
-    return first(value, (name, snake))
+    return first(value, (name, _snake_case(name)))
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
 
 
 def _is_observation(value: dict[str, Any]) -> bool:
@@ -51,10 +56,10 @@ def _span(observation: dict[str, Any], trace: dict[str, Any]) -> RawSpan:
     for side in ("input", "output"):
         if (recorded := observation.get(side)) is not None:
             attributes[f"langfuse.observation.{side}"] = _unwrapped(recorded)
-    if session := _field(observation, "sessionId") or metadata.get("thread_id"):
-        attributes.setdefault(
-            "langfuse.session.id" if _field(observation, "sessionId") else "gen_ai.conversation.id", session
-        )
+    if session_id := _field(observation, "sessionId"):
+        attributes.setdefault("langfuse.session.id", session_id)
+    elif thread_id := metadata.get("thread_id"):
+        attributes.setdefault("gen_ai.conversation.id", thread_id)
     if scenario := metadata.get("scenario"):
         attributes.setdefault("scenario", scenario)
     if status := _field(observation, "statusMessage"):
@@ -84,7 +89,8 @@ def _root(trace: dict[str, Any], spans: list[RawSpan]) -> RawSpan:
         "scenario": metadata.get("scenario"),
         "service.version": trace.get("version") or trace.get("release"),
     }
-    attributes = {key: value for key, value in named.items() if value}
+    named = {key: value for key, value in named.items() if value}
+    attributes = dict(named)
     for side in ("input", "output"):
         recorded = _unwrapped(trace.get(side))
         repeated = (span["attributes"].get(f"langfuse.observation.{side}") for span in spans)
@@ -92,8 +98,9 @@ def _root(trace: dict[str, Any], spans: list[RawSpan]) -> RawSpan:
             attributes[f"langfuse.observation.{side}"] = recorded
     for span in roots:
         span["parentSpanId"] = trace["id"]
-        span["attributes"] = {key: value for key, value in named.items() if value} | span["attributes"]
-    times = sorted(str(span[key]) for span in spans for key in ("startTime", "endTime") if span[key])
+        span["attributes"] = named | span["attributes"]
+    stated_times = [span[key] for span in spans for key in ("startTime", "endTime")]
+    times = sorted(map(str, filter(None, stated_times)))
     start, end = (times[0], times[-1]) if times else (trace.get("timestamp"), None)
     ids_and_times = {"traceId": trace["id"], "spanId": trace["id"], "startTime": start, "endTime": end}
     return {**ids_and_times, "name": trace.get("name"), "attributes": attributes}

@@ -7,6 +7,7 @@ from typing import Any
 from decision_eval.base.errors import InputError
 from decision_eval.sources.readers.base import Reader
 
+_LENGTH_BYTES = 4
 _START = re.compile(rb"(?:\0...)?\n[\x80-\xff]", re.DOTALL)  # a frame's length, a tag, and a long field
 
 
@@ -16,9 +17,11 @@ def _documents(data: bytes) -> Iterator[tuple[int, Any]]:
         return
     position = 0
     while position < len(data):
-        end = position + 4 + int.from_bytes(data[position : position + 4], "big")
-        yield 1, _message(data[position + 4 : end] if position + 4 < end <= len(data) else b"\xff")
-        position = end
+        start = position + _LENGTH_BYTES
+        position = start + int.from_bytes(data[position:start], "big")
+        if not start < position <= len(data):
+            raise _unreadable()
+        yield 1, _message(data[start:position])
 
 
 def _message(data: bytes) -> Any:
@@ -35,7 +38,11 @@ def _message(data: bytes) -> Any:
         scopes = (scope for resource in document.get("resourceSpans", ()) for scope in resource.get("scopeSpans", ()))
         if kind is LogsData or all("spanId" in span for scope in scopes for span in scope.get("spans", ())):
             return document
-    raise InputError("not OTLP protobuf, or cut short; export it again")
+    raise _unreadable()
+
+
+def _unreadable() -> InputError:
+    return InputError("not OTLP protobuf, or cut short; export it again")
 
 
 READER = Reader(

@@ -15,6 +15,8 @@ def _contents(value: dict[str, Any], origin: Origin) -> list[Content] | None:
 
 def _rows_of_columns(value: dict[str, Any]) -> list[dict[str, Any]]:
     """Ragas and Hugging Face save a table as a list for each column, and pandas as an object by row number."""
+    if not all(isinstance(value[key], list | dict) for key in value):
+        return []
     columns = {key: _cells(column) for key, column in value.items()}
     texts = [cells for key, cells in columns.items() if field_of(key) in ("user", "answer")]
     if not texts or len({tuple(cells) for cells in columns.values()}) > 1:

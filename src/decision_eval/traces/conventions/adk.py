@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload
 from decision_eval.traces.model import Pause
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, as_text, decoded, first, short_name
 
@@ -30,17 +30,21 @@ def _kind(span: Span) -> Kind | None:
 
 def _payloads(span: Span, side: Side) -> Iterator[Payload]:
     """With content capture off, ADK writes `{}` in place of everything."""
-    for names in (("tool_call_args", "tool_response"), ("llm_request", "llm_response")):
-        values = [span.attributes.get(f"gcp.vertex.agent.{name}") for name in names]
-        if (value := values[side == "output"]) is not None and any(each not in (None, "{}") for each in values):
+    for input_name, output_name in (("tool_call_args", "tool_response"), ("llm_request", "llm_response")):
+        given = span.attributes.get(f"gcp.vertex.agent.{input_name}")
+        returned = span.attributes.get(f"gcp.vertex.agent.{output_name}")
+        is_captured = given not in (None, "{}") or returned not in (None, "{}")
+        value = given if side == "input" else returned
+        if is_captured and value is not None:
             yield [Entry(ROLE[side], value, "loose")]
 
 
 def _unwrap_result(span: Span, result: dict[str, Any]) -> Any:
-    own = result.keys() == {"result"} and any(name.startswith("gcp.vertex.agent.") for name in span.attributes)
-    if own and result["result"] == "<not specified>":  # the tool raised an error, or returned nothing
+    if result.keys() != {"result"} or not any(name.startswith("gcp.vertex.agent.") for name in span.attributes):
+        return None
+    if result["result"] == "<not specified>":  # the tool raised an error, or returned nothing
         return ""
-    return result["result"] if own else None
+    return result["result"]
 
 
 def _unwrap_returned(span: Span, value: dict[str, Any]) -> Any:
@@ -83,6 +87,7 @@ CONVENTION = Convention(
     unwrap_result=_unwrap_result,
     kind=_kind,
     payloads=_payloads,
+    payloads_need=("gcp.vertex.agent.",),
     prefix=("gcp.vertex.agent.",),
     capture_hint=(
         "set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "

@@ -5,7 +5,8 @@ from typing import Any
 
 from decision_eval.traces.conventions import genai, openinference, traceloop
 from decision_eval.traces.conventions.base import ROLE, Convention, Side, unflatten, with_encoded
-from decision_eval.traces.messages import Entry, Payload, role_named
+from decision_eval.traces.messages import role_named
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Event, Span
 from decision_eval.traces.values import as_dict, as_list, decoded
 
@@ -16,7 +17,10 @@ def recorded(event: Event, side: Side) -> list[Any]:
 
 
 def _payloads(span: Span, side: Side) -> Iterator[Payload]:
-    items = [item for event in span.events for item in recorded(event, side) if isinstance(item, dict)]
+    items = []
+    for event in span.events:
+        if side in event.fields:
+            items += [item for item in recorded(event, side) if isinstance(item, dict)]
     if not items:
         return
     if side == "output":
@@ -47,7 +51,8 @@ def _outputs(items: list[dict[str, Any]], span: Span) -> Payload:
     if len(items) > 1 and "llm.output_messages.0.message.role" in span.attributes:  # `output.value`, then each text
         texts = [Entry("assistant", item.get("content"), "text") for item in items[1:]]
         return [_entry(items[0], "output", span), *texts]
-    if not replies and (len(items) > 1 or span.error is not None or "invoke_agent" not in span.name):
+    is_agents_only_output = len(items) == 1 and span.error is None and "invoke_agent" in span.name
+    if not replies and not is_agents_only_output:
         items = [item for item in items if as_dict(item.get("content")).keys() != {"content"}]
     return [_entry(item, "output", span) for item in replies or items]
 
@@ -60,7 +65,7 @@ def _with_roles(entries: list[Entry], skeleton: list[Any], span: Span) -> Iterat
         entries = entries[1:]
     if span.attributes.get("openinference.span.kind") == "CHAIN":
         return
-    textless = len(skeleton) - len(entries)
+    textless = len(skeleton) - len(entries)  # how many messages had no text to move
     texts = iter(entries)
     paired = []
     for message in map(as_dict, skeleton):
@@ -68,7 +73,8 @@ def _with_roles(entries: list[Entry], skeleton: list[Any], span: Span) -> Iterat
             textless -= 1
         elif entry := next(texts, None):
             message = {**message, "content": entry.value}
-            message = with_encoded(message) if "gen_ai.prompt.0.role" in span.attributes else message
+            if "gen_ai.prompt.0.role" in span.attributes:
+                message = with_encoded(message)
         role = role_named(message.get("role")) or "user"
         paired.append(Entry(role, {"content": None, **message, "role": role}))
     yield paired

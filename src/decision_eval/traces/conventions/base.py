@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
-from decision_eval.traces.messages import Encoded, Entry, Payload, role_named
+from decision_eval.traces.messages import Encoded, role_named
 from decision_eval.traces.model import Pause
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import MAX_DEPTH
 
@@ -19,6 +20,9 @@ class Convention(NamedTuple):
 
     kind: Callable[[Span], Kind | None] | None = None
     payloads: Callable[[Span, Side], Iterable[Payload]] | None = None
+    payloads_need: tuple[
+        str, ...
+    ] = ()  # if given, `payloads` is asked only in a trace with an attribute that starts so
     documents: Callable[[Span], Any] | None = None
     definitions: Callable[[Span], Any] | None = None
     unwrap_result: Callable[[Span, dict[str, Any]], Any] | None = None  # None unless it is the framework's wrapper
@@ -63,8 +67,9 @@ def _lists(node: Any) -> Any:
         return node
     if all(key.isdecimal() for key in node):
         return [_lists(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
-    if len(node) == 1 and (wrapper := next(iter(node))) in ("message", "message_content", "tool_call", "document"):
-        return _lists(node[wrapper])
+    if len(node) == 1 and node.keys() <= {"message", "message_content", "tool_call", "document"}:
+        [wrapped] = node.values()
+        return _lists(wrapped)
     return {key: _lists(value) for key, value in node.items()}
 
 

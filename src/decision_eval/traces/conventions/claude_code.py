@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from decision_eval.traces.conventions.base import Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Span
 
 _KINDS: dict[str, Kind] = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import Convention, Side
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.reprs import repr_fields
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, decoded
@@ -14,11 +14,14 @@ _OUTPUT_FIELDS = ("json_dict", "tasks_output", "expected_output", "output_format
 
 def _payloads(span: Span, side: Side) -> Iterator[Payload]:
     if side == "input" and "crew_tasks" in span.attributes:
-        agent, task = (
-            as_dict(next(iter(as_list(decoded(span.attributes.get(key)))), None))
-            for key in ("crew_agents", "crew_tasks")
-        )
-        yield [Entry("system", agent.get("backstory"), "text"), Entry("user", task.get("description"), "text")]
+        backstory = _first_listed(span, "crew_agents").get("backstory")
+        task = _first_listed(span, "crew_tasks").get("description")
+        yield [Entry("system", backstory, "text"), Entry("user", task, "text")]
+
+
+def _first_listed(span: Span, attribute: str) -> dict[str, Any]:
+    listed = as_list(decoded(span.attributes.get(attribute)))
+    return as_dict(listed[0]) if listed else {}
 
 
 def _unwrap_arguments(span: Span, value: Any) -> Any:
@@ -40,6 +43,7 @@ CONVENTION = Convention(
     unwrap_arguments=_unwrap_arguments,
     unwrap_returned=_unwrap_returned,
     payloads=_payloads,
+    payloads_need=("crew_tasks",),
     inputs=("crewai.task.description",),
     outputs=("crewai.crew.result",),
     system=("crewai.agent.backstory",),

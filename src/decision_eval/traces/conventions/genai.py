@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Form, Payload, role_named
+from decision_eval.traces.messages import role_named
+from decision_eval.traces.payloads import Entry, Form, Payload
 from decision_eval.traces.spans import Event, Span
-from decision_eval.traces.values import as_dict, as_list, decoded
+from decision_eval.traces.values import as_list, decoded
 
 _KINDS: dict[str, Kind] = {
     "invoke_agent": "agent",
@@ -21,6 +22,7 @@ _MESSAGES: dict[Side, tuple[str, ...]] = {
     "input": ("gen_ai.input.messages", "gen_ai.prompt"),
     "output": ("gen_ai.output.messages", "gen_ai.completion"),
 }
+_CHOICE = "gen_ai.choice"
 _EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
@@ -36,7 +38,7 @@ def _kind(span: Span) -> Kind | None:
 def _payloads(span: Span, side: Side) -> Iterator[Payload]:
     if not span.events:
         return
-    yield [entry for event in span.events if (entry := read_event(event, side, span))]
+    yield _inputs(span) if side == "input" else _outputs(span)
     for key in _MESSAGES[side]:
         entries = [Entry(ROLE[side], event.fields[key]) for event in span.events if key in event.fields]
         if entries and side == "input":
@@ -50,29 +52,64 @@ def reply_form(span: Span) -> Form:
     return "content" if _kind(span) == "agent" else "blocks"
 
 
-def read_event(event: Event, side: Side, span: Span) -> Entry | None:
-    fields = event.fields
-    if "gen_ai.event.content" in fields and isinstance(body := decoded(fields["gen_ai.event.content"]), dict):
-        fields = body
-    is_choice = event.name == "gen_ai.choice"
-    if {"parts", "role"} <= as_dict(content := fields.get("content")).keys():  # Gemini's, which names its own role
-        return Entry(ROLE[side], content) if is_choice == (side == "output") else None
-    if is_choice or "finish_reason" in fields:
-        message = fields.get("message", fields.get("content"))
-        if side == "input" or message is None:
-            return None
-        if isinstance(message, dict):
-            return Entry("assistant", {"role": "assistant", **message})
-        if fields.keys().isdisjoint(("finish_reason", "tool.result")):
-            return Entry("assistant", message, "loose")
-        return Entry("assistant", message, reply_form(span) if "message" in fields else "content")
-    role = _EVENT_ROLES.get(event.name) or (not event.name and (role_named(fields.get("role")) or "user"))
-    if side == "output" or not role or fields.keys().isdisjoint(("content", "tool_calls")):
-        return None
-    if "tool_calls" in fields or (role == "tool" and "id" in fields and "role" not in fields):
-        return Entry(role, {**fields, "role": role})
+def _fields(event: Event) -> dict[str, Any]:
+    if "gen_ai.event.content" not in event.fields:
+        return event.fields
+    body = decoded(event.fields["gen_ai.event.content"])
+    return body if isinstance(body, dict) else event.fields
+
+
+def _names_its_role(content: Any) -> bool:
+    """As Gemini's does."""
+    return isinstance(content, dict) and "parts" in content and "role" in content
+
+
+def _inputs(span: Span) -> list[Entry]:
+    """From the older convention's event for each message."""
     by_strands = "strands-agents" in (span.attributes.get("gen_ai.system"), span.attributes.get("gen_ai.provider.name"))
-    return Entry(role, fields["content"], "blocks" if by_strands and role != "system" else "content")
+    entries = []
+    for event in span.events:
+        if event.name == _CHOICE:
+            continue
+        fields = _fields(event)
+        content = fields.get("content")
+        role = _EVENT_ROLES.get(event.name) if event.name else role_named(fields.get("role")) or "user"
+        if _names_its_role(content):
+            entries.append(Entry("user", content))
+        elif role is None or "finish_reason" in fields:
+            continue
+        elif "tool_calls" in fields:
+            entries.append(Entry(role, {**fields, "role": role}))
+        elif "content" in fields:
+            if role == "tool" and "id" in fields and "role" not in fields:  # a result, with the id of its call
+                entries.append(Entry(role, {**fields, "role": role}))
+            else:
+                entries.append(Entry(role, content, "blocks" if by_strands and role != "system" else "content"))
+    return entries
+
+
+def _outputs(span: Span) -> list[Entry]:
+    """From the older convention's event for each choice."""
+    entries = []
+    for event in span.events:
+        fields = _fields(event)
+        if event.name != _CHOICE and "finish_reason" not in fields:
+            continue
+        message = fields.get("message", fields.get("content"))
+        if _names_its_role(fields.get("content")):
+            if event.name == _CHOICE:
+                entries.append(Entry("assistant", fields["content"]))
+        elif isinstance(message, dict):
+            entries.append(Entry("assistant", {"role": "assistant", **message}))
+        elif message is not None:
+            entries.append(Entry("assistant", message, _choice_form(fields, span)))
+    return entries
+
+
+def _choice_form(fields: dict[str, Any], span: Span) -> Form:
+    if "finish_reason" not in fields and "tool.result" not in fields:
+        return "loose"
+    return reply_form(span) if "message" in fields else "content"
 
 
 def _definitions(span: Span) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from decision_eval.traces.conventions import genai
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side, with_encoded
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.payloads import Entry, Form, Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, decoded
 
@@ -36,7 +36,8 @@ def _payloads(span: Span, side: Side) -> Iterator[Payload]:
         return
     data = decoded(value)
     if side == "output" and isinstance(as_dict(data).get("message"), str | list) and _is_choice(data):
-        yield [Entry("assistant", data["message"], genai.reply_form(span) if _kind(span) != "agent" else "content")]
+        form: Form = "content" if _kind(span) == "agent" else genai.reply_form(span)
+        yield [Entry("assistant", data["message"], form)]
     elif isinstance(data, list) and data and all("role" in as_dict(item) for item in data):
         messages = [with_encoded(item) for item in data if not _definition(item)]
         yield [Entry(ROLE[side], messages)]
@@ -79,6 +80,7 @@ def _unwrap_arguments(span: Span, value: Any) -> Any:
 CONVENTION = Convention(
     kind=_kind,
     payloads=_payloads,
+    payloads_need=("langfuse.",),
     definitions=_definitions,
     tool_named=_tool_named,
     unwrap_arguments=_unwrap_arguments,

@@ -11,7 +11,7 @@ from decision_eval.traces.values import as_dict, as_list, as_text, decoded, firs
 
 _INPUTS = ("input.value", "traceloop.entity.input", "langfuse.observation.input")
 _OUTPUTS = ("output.value", "traceloop.entity.output", "langfuse.observation.output")
-_PRINTED = re.compile(r"Interrupt\(value=(.{0,20000}?), (?:id|resumable)=", re.DOTALL)
+_PRINTED = r"(?s)Interrupt\(value=(.{0,20000}?), (?:id|resumable)="
 _COMMAND = {"graph", "update", "resume", "goto"}
 
 
@@ -26,7 +26,8 @@ def _pauses(span: Span) -> Iterator[Pause]:
     if not raised and status.startswith(("GraphInterrupt", "(Interrupt(")):
         raised = [status]
     for text in raised:
-        yield from (Pause(as_text(literal_or_text(value)).strip("'")) for value in _PRINTED.findall(text) or [""])
+        for printed in re.findall(_PRINTED, text) or [""]:
+            yield Pause(as_text(literal_or_text(printed)).strip("'"))
     output = first(span.attributes, _OUTPUTS)
     if not isinstance(output, str) or "__interrupt__" in output:
         state = as_dict(decoded(output))

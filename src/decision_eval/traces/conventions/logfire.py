@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, decoded
 
@@ -37,16 +37,17 @@ def _payloads(span: Span, side: Side) -> Iterator[Payload]:
     if "events" in attributes:
         events = [as_dict(event) for event in as_list(decoded(attributes["events"]))]
         asked = _prompt_length(events)
-        if own := events[:asked] if side == "input" else events[asked:]:
+        own = events[:asked] if side == "input" else events[asked:]
+        if own:
             yield [Entry(ROLE[side], list(map(_message, own)))]
     if "logfire.msg_template" in attributes:
         for name in (side, "request_data" if side == "input" else "response_data"):
             if _has_content(name, attributes.get(name), span):
                 yield [Entry(ROLE[side], attributes[name], "loose")]
-        if side == "output" and (
-            text := as_dict(decoded(attributes.get("response_data"))).get("combined_chunk_content")
-        ):
-            yield [Entry("assistant", text, "text")]
+        if side == "output":
+            streamed = as_dict(decoded(attributes.get("response_data"))).get("combined_chunk_content")
+            if streamed:
+                yield [Entry("assistant", streamed, "text")]
 
 
 def _message(event: dict[str, Any]) -> Any:
@@ -80,4 +81,4 @@ def _tool_named(span: Span) -> Any:
     return span.attributes.get("name") if _kind(span) == "tool" else None
 
 
-CONVENTION = Convention(kind=_kind, payloads=_payloads, tool_named=_tool_named)
+CONVENTION = Convention(kind=_kind, payloads=_payloads, payloads_need=("events", "logfire."), tool_named=_tool_named)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload, role_named
+from decision_eval.traces.messages import role_named
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.reprs import is_address, literal_or_text
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, decoded, first
@@ -29,18 +30,25 @@ def _payloads(span: Span, side: Side) -> Iterator[Payload]:
     kind = _kind(span) if span.events else None
     if kind is None:
         return
-    for value in (first(event.fields, _FIELDS[side]) for event in span.events if event.name == f"data.{side}"):
-        if value is None:
-            continue
-        if kind == "model":
-            items = as_list(decoded(value)) or [value]
-            yield [entry for item in items for entry in _entries(item, side)]
-        elif kind == "tool":
-            yield [Entry(ROLE[side], literal_or_text(value) if side == "input" else value, "loose")]
-        elif side == "input" and (texts := as_list(literal_or_text(value))) and all(isinstance(t, str) for t in texts):
-            yield [entry for text in texts if not is_address(text) for entry in _entries(text, side)]
-        else:
-            yield [Entry(ROLE[side], value, "loose")]
+    for event in span.events:
+        value = first(event.fields, _FIELDS[side]) if event.name == f"data.{side}" else None
+        if value is not None:
+            yield _payload(value, kind, side)
+
+
+def _payload(value: Any, kind: Kind, side: Side) -> Payload:
+    if kind == "model":
+        items = as_list(decoded(value)) or [value]
+        return [entry for item in items for entry in _entries(item, side)]
+    if side == "output":
+        return [Entry("assistant", value, "loose")]
+    given = literal_or_text(value)
+    if kind == "tool":
+        return [Entry("user", given, "loose")]
+    if as_list(given) and all(isinstance(item, str) for item in given):
+        texts = [text for text in given if not is_address(text)]
+        return [entry for text in texts for entry in _entries(text, side)]
+    return [Entry("user", value, "loose")]
 
 
 def _entries(item: Any, side: Side) -> list[Entry]:
@@ -52,7 +60,8 @@ def _entries(item: Any, side: Side) -> list[Entry]:
         return [Entry("assistant", {"role": "assistant", "tool_calls": _calls(message)})]
     if message.keys() == {"call_id", "output"}:
         return [Entry("tool", {"role": "tool", "call_id": message["call_id"], "content": message["output"]})]
-    if len(message) != 1 or (role := role_named(next(iter(message)))) is None:
+    role = role_named(next(iter(message))) if len(message) == 1 else None
+    if role is None:
         return [Entry(ROLE[side], item, "text")]
     [content] = message.values()
     if role == "assistant" and (calls := _calls(content)):
@@ -95,6 +104,7 @@ def _unwrap_arguments(span: Span, value: Any) -> Any:
 CONVENTION = Convention(
     kind=_kind,
     payloads=_payloads,
+    payloads_need=("span.type",),
     tool_named=_tool_named,
     unwrap_arguments=_unwrap_arguments,
     tool_description=("entity.1.description",),

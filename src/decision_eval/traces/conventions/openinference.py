@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import Convention, Kind, Side, flat_messages, unflatten
-from decision_eval.traces.messages import Payload
+from decision_eval.traces.payloads import Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, decoded
 
@@ -50,6 +50,7 @@ CONVENTION = Convention(
     unwrap_returned=_unwrap_returned,
     kind=_kind,
     payloads=_payloads,
+    payloads_need=tuple(MESSAGES.values()),
     documents=lambda span: unflatten(span.attributes, "retrieval.documents."),
     definitions=_definitions,
     inputs=("input.value",),

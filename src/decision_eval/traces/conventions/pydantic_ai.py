@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from decision_eval.traces.conventions.base import Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload
 from decision_eval.traces.model import Pause
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, decoded, short_name
 
@@ -40,6 +40,7 @@ CONVENTION = Convention(
     pauses=_pauses,
     kind=_kind,
     payloads=_payloads,
+    payloads_need=("final_result",),
     inputs=("pydantic_ai.all_messages", "all_messages_events"),
     tool_arguments=("tool_arguments",),
     tool_result=("tool_response",),

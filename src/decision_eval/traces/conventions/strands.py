@@ -5,8 +5,8 @@ from typing import Any
 
 from decision_eval.traces.conventions.adot import recorded
 from decision_eval.traces.conventions.base import Convention
-from decision_eval.traces.messages import Entry
 from decision_eval.traces.model import Pause
+from decision_eval.traces.payloads import Entry
 from decision_eval.traces.reprs import literal_or_text
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, as_list, as_text, decoded
@@ -30,7 +30,9 @@ def _endings(span: Span) -> Iterator[Any]:
 def _pauses(span: Span) -> Iterator[Pause]:
     """An interrupted agent gives the list of its interrupts in place of a reply."""
     for ending in _endings(span):
-        data = decoded(ending) if not isinstance(ending, str) or "interrupt" in ending else None
+        if ending is None or (isinstance(ending, str) and "interrupt" not in ending):
+            continue
+        data = decoded(ending)
         message = as_dict(data[-1] if isinstance(data, list) and data else data)
         if message.get("finish_reason") == "interrupt":
             text = message["message"] if "message" in message else Entry("assistant", message).messages[-1].text

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import Convention, Kind, Side, flat_messages, unflatten
-from decision_eval.traces.messages import Payload
+from decision_eval.traces.payloads import Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_dict, decoded
 
@@ -14,10 +14,8 @@ MESSAGES: dict[Side, str] = {"input": "gen_ai.prompt.", "output": "gen_ai.comple
 
 
 def _kind(span: Span) -> Kind | None:
-    attributes = span.attributes
-    return _KINDS.get(str(attributes.get("traceloop.span.kind"))) or _REQUESTS.get(
-        str(attributes.get("llm.request.type"))
-    )
+    kind = _KINDS.get(str(span.attributes.get("traceloop.span.kind")))
+    return kind or _REQUESTS.get(str(span.attributes.get("llm.request.type")))
 
 
 def _payloads(span: Span, side: Side) -> Iterator[Payload]:
@@ -53,6 +51,7 @@ CONVENTION = Convention(
     unwrap_result=_unwrap_result,
     kind=_kind,
     payloads=_payloads,
+    payloads_need=tuple(MESSAGES.values()),
     definitions=_definitions,
     inputs=("traceloop.entity.input",),
     outputs=("traceloop.entity.output",),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_eval.traces.conventions.base import Convention, Kind, Side
-from decision_eval.traces.messages import Entry, Payload
+from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Span
 from decision_eval.traces.values import as_list, decoded, first
 
@@ -35,6 +35,7 @@ def _definitions(span: Span) -> list[Any]:
 CONVENTION = Convention(
     kind=_kind,
     payloads=_payloads,
+    payloads_need=("ai.response.", "ai.result."),
     definitions=_definitions,
     inputs=("ai.prompt.messages", "ai.prompt"),
     tool_name=("ai.toolCall.name",),
