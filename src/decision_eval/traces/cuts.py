@@ -1,5 +1,6 @@
 """Text that the telemetry visibly truncated or redacted. A verdict cannot rest on it."""
 
+import json
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,7 +10,7 @@ from decision_eval.traces.reprs import is_damaged
 from decision_eval.traces.values import REDACTED, WITHHELD, as_text
 
 # A marker counts as a whole line or a whole JSON value. Within a sentence it may be the writer's own word.
-_REDACTION = rf"(?m)^(?:{WITHHELD.pattern})$|[:\[,] ?[\"'](?:{WITHHELD.pattern})[\"']"
+_REDACTION = rf"(?m)^(?:{WITHHELD})$|[:\[,] ?[\"'](?:{WITHHELD})[\"']"
 _NOTE = r"(?:[\w,]+ ){0,4}truncated\b[^\])>\n]{0,80}"
 _TRUNCATION = (
     rf"(?im)(?:\.\.\.|…) ?[\[(<]?{_NOTE}(?:[\])>]|\.\.\.|…)|(?:\.\.\.|…) ?truncated\W*\Z"
@@ -19,6 +20,7 @@ _TRUNCATION = (
 _MARKER_WORDS = ("redacted", "scrubbed", "masked", "hidden", "elided", "truncated", "trimmed")
 _LONGEST_WORD = max(map(len, _MARKER_WORDS))
 _PIECE = 2**16
+_as_ascii = json.JSONEncoder(default=str).encode
 # Lengths to which instrumentations shorten a text, with or without the dots that they add.
 _SHORTENED = {length + dots for length in (100, 200, 500, 1000, 1024, 2000, 4096) for dots in (0, 3)}
 
@@ -63,8 +65,17 @@ def with_cuts(turn: Turn, at_limit: Collection[str] = ()) -> Turn:
     return replace(turn, cut=turn.cut | cut, tools=calls)
 
 
+def _are_cut(arguments: object, at_limit: Collection[str]) -> bool:
+    if arguments is None:
+        return False
+    # An object that was decoded is whole, so only a marker can tell. As ASCII it takes one byte a character, not four.
+    if isinstance(arguments, dict) and not at_limit and not _has_marker_word(_as_ascii(arguments)):
+        return False
+    return is_cut(as_text(arguments), at_limit)
+
+
 def _call_with_cuts(call: ToolCall, at_limit: Collection[str]) -> ToolCall:
-    arguments = call.arguments is not None and is_cut(as_text(call.arguments), at_limit)
+    arguments = _are_cut(call.arguments, at_limit)
     result = is_cut(call.result, at_limit) or is_cut(call.error, at_limit)
     if not arguments and not result:
         return call

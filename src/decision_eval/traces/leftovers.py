@@ -16,6 +16,7 @@ _BOOKKEEPING = (
     r"|(?:finish|stop)_?reason|(?:\w+_)?(?:usage|tokens)|model(?:_?id|_name)?|created(?:_at)?|timestamp|latency\w*"
     r"|duration\w*|metrics|index|object|system_fingerprint|service_tier|example|stream|temperature|remaining_steps"
 )
+_LONG_TEXT = 100_000
 _STATUS = {"status", "statuscode", "status_code", "success", "ok", "type", "role"}
 _ROUTINE = {"ok", "success", "completed", "done", "200", "true", "text", "message", "ai", "assistant", "user"}
 _PART_OF_A_MESSAGE = MESSAGE_KEYS | {
@@ -27,12 +28,20 @@ _PART_OF_A_MESSAGE = MESSAGE_KEYS | {
 def leftover(value: Any, taken: set[str], depth: int = 0) -> Any:
     """The value without the taken texts and without bookkeeping; None if nothing is left."""
     if isinstance(value, str):
-        return None if not value or value.isspace() or plain(value).strip() in taken else value
+        return None if not value or value.isspace() or _is_taken(plain(value), taken) else value
     if isinstance(value, list):
         return _leftover_items(value, taken, depth) or None
     if isinstance(value, dict):
         return _leftover_fields(value, taken, depth) or None
     return value
+
+
+def _is_taken(text: str, taken: set[str]) -> bool:
+    if len(text) > _LONG_TEXT:  # stripping it would copy it
+        for each in taken:
+            if len(each) > len(text) // 2 and each in text and not text.replace(each, "", 1).strip():
+                return True
+    return text.strip() in taken
 
 
 def _leftover_items(items: list[Any], taken: set[str], depth: int) -> list[Any]:

@@ -75,10 +75,10 @@ def near_event_limit(spans: Any) -> bool:
     return escaped <= _LARGEST_EVENT or _unescaped_size(spans) >= _NEAR_EVENT_LIMIT
 
 
-def _unescaped_size(spans: Any) -> int:
-    """Counted piece by piece: one emoji would make the text of the whole event take four bytes a character."""
-    encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
-    return sum(len(piece.encode(errors="surrogatepass")) for piece in encoder.iterencode(spans))
+def _unescaped_size(spans: list[Any]) -> int:
+    """Span by span: one emoji would make the text of the whole event take four bytes a character."""
+    commas_and_brackets = len(spans) + 1
+    return sum(len(as_text(span).encode()) for span in spans) + commas_and_brackets
 
 
 def read_session(

@@ -7,13 +7,13 @@ from decision_eval.traces.tool_spans import Draft, bare_name
 from decision_eval.traces.transcript import Request
 from decision_eval.traces.values import as_dict, as_text, decoded
 
-_WORD = re.compile(r"[^\W_]+")
+_WORD = r"[^\W_]+"
 _ANY_NAME = ""
 
 
 def words_of(text: str) -> set[str]:
     """In lower case, and the same however JSON escaped them."""
-    return set(_WORD.findall(as_text(decoded(text)).replace("\\n", " ").lower()))
+    return set(re.findall(_WORD, as_text(decoded(text)).replace("\\n", " ").lower()))
 
 
 def match(drafts: list[Draft], requests: list[Request]) -> dict[int, Draft]:
@@ -57,7 +57,7 @@ def _by_content(requests: list[Request]) -> dict[object, deque[int]]:
 
 
 def _plain_name(name: str | None) -> str:
-    return "".join(_WORD.findall(bare_name(name).rpartition("__")[2].lower()))
+    return "".join(re.findall(_WORD, bare_name(name).rpartition("__")[2].lower()))
 
 
 def _name_and_arguments(draft: Draft) -> object:
@@ -90,7 +90,7 @@ def _is_fuller(*, requested: object, recorded: object) -> bool:
     if isinstance(recorded, dict) or not isinstance(requested, dict) or not requested:
         return False
     text = as_text(recorded)
-    words = _WORD.findall(text.replace("\\n", " ").lower())
+    words = re.findall(_WORD, text.replace("\\n", " ").lower())
     if text.startswith("{"):  # JSON that was cut, perhaps inside its last word
         words = words[:-1]
     return set(words) <= words_of(as_text(requested))

@@ -11,10 +11,11 @@ from decision_eval.base.errors import ErrorCode, InputError
 MAX_DEPTH = 100
 REDACTED = "__REDACTED__"
 # What instrumentations write in place of a value that they may not record.
-WITHHELD = re.compile(
+WITHHELD = (
     r"__REDACTED__|[\[<](?:REDACTED|[Rr]edacted|MASKED|masked|HIDDEN|elided)[\]>]|REDACTED"
     r"|\[Scrubbed due to [^\]]{1,60}\]"
 )
+_WITHHELD_STARTS = ("__R", "[", "<", "RED")
 _LAST_TIME = 2**63 - 1
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*|\[\s*)"')
 # Throughout this package, a pattern that most traces never need stays a text, so that a cold start does not compile it.
@@ -80,7 +81,9 @@ def is_empty(value: Any) -> bool:
 
 
 def withheld(value: Any) -> bool:
-    return isinstance(value, str) and len(value) < 80 and WITHHELD.fullmatch(value) is not None
+    if not isinstance(value, str) or len(value) >= 80 or not value.startswith(_WITHHELD_STARTS):
+        return False
+    return re.fullmatch(WITHHELD, value) is not None
 
 
 def breaks_off(text: str) -> bool:
