@@ -1,14 +1,17 @@
 """Damaged input gives our own errors, never a crash. `make fuzz` searches longer."""
 
 import random
+import tracemalloc
 from collections import Counter
 
 import pytest
 
 from decision_eval import ConfigError, Judge
 from decision_eval.questions.config import Config
+from decision_eval.traces.sessions import by_trace, read_session
 from tests.conftest import CORPUS
 from tests.support import mutation
+from tests.support.large_events import PLACES, large_event
 from tests.support.spans import write
 
 
@@ -52,3 +55,18 @@ def test_a_role_given_as_a_boolean_is_named_as_a_mistake():
 
 def test_an_empty_passage_is_not_a_missing_citation(server):
     assert Judge().turn("q", "a", context=["", "text"], questions="prompt_injection").headline == "PASS:informs"
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_large_text_with_an_emoji_is_not_copied_while_it_is_read(place):
+    """Python stores it in four bytes a character. Decoding it from its JSON makes the one copy that is needed."""
+    size = 1_000_000
+    spans = large_event("unbroken", place, size)["evaluationInput"]["sessionSpans"]
+    tracemalloc.start()
+    try:
+        session = read_session(by_trace(spans))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(session.turns) == 5
+    assert peak < 2 * 4 * size

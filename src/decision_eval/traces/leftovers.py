@@ -36,6 +36,21 @@ def leftover(value: Any, taken: set[str], depth: int = 0) -> Any:
     return value
 
 
+def is_bare_chat(value: Any) -> bool:
+    """Whether it is a list of messages and nothing more. Much quicker than `leftover`, which reads them again."""
+    return isinstance(value, list) and all(map(_is_bare_message, value))
+
+
+def _is_bare_message(item: Any) -> bool:
+    if not isinstance(item, dict) or not role_named(item.get("role")) or item.keys().isdisjoint(("content", "parts")):
+        return False
+    return all(key in ("role", "content", "parts") or _is_finish_reason(key, item[key]) for key in item)
+
+
+def _is_finish_reason(key: str, value: Any) -> bool:
+    return key == "finish_reason" and isinstance(value, str) and value.isascii() and " " not in value
+
+
 def _is_taken(text: str, taken: set[str]) -> bool:
     if len(text) > _LONG_TEXT:  # stripping it would copy it
         for each in taken:

@@ -10,7 +10,7 @@ from decision_eval.traces.model import HISTORY_TURNS, NO_REFERENCE, Reference, S
 from decision_eval.traces.resumption import MAX_PAUSES, linked
 from decision_eval.traces.spans import RawSpan, attributes_of, resource_of, start_of, trace_id_of
 from decision_eval.traces.turns import Trace
-from decision_eval.traces.values import short_name
+from decision_eval.traces.values import as_text, short_name
 
 MAX_SPANS = 200_000
 # AgentCore drops spans, unmarked, to fit an event into 6 MB.

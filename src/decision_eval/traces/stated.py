@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from decision_eval.traces.binary import plain
 from decision_eval.traces.conventions import CONVENTIONS
 from decision_eval.traces.conventions.base import ROLE, Side
-from decision_eval.traces.leftovers import leftover
+from decision_eval.traces.leftovers import is_bare_chat, leftover
 from decision_eval.traces.messages import INSTRUCTIONS, Message
 from decision_eval.traces.payloads import Entry, Payload, since_user
 from decision_eval.traces.prompts import last_words
@@ -93,7 +93,7 @@ class _Reader(NamedTuple):
         entry = payload[-1]
         if verbatim := self._verbatim(entry):
             return Statement(verbatim, self.node)
-        if entry.form == "loose" and self.node.kind != "model":
+        if entry.form == "loose" and self.node.kind != "model" and not is_bare_chat(entry.data):
             rest = self._rest(entry.data, {each.text for each in entry.messages})
             if rest is not None:
                 earlier.append(plain(rest))

@@ -34,7 +34,7 @@ def match(drafts: list[Draft], requests: list[Request]) -> dict[int, Draft]:
 
     # The surest evidence first, for all spans, so that a vaguer match never takes another span's request.
     unmatched = [draft for draft in drafts if not (draft.id and take(draft, by_id.get(draft.id)))]
-    if unmatched:
+    if unmatched and len(matched) < len(requests):
         by_content = _by_content(requests)
         for key_of in (_name_and_arguments, _name, _arguments_if_unnamed):
             unmatched = [draft for draft in unmatched if not take(draft, by_content.get(key_of(draft)))]
