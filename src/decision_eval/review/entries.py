@@ -24,7 +24,8 @@ class Kind(NamedTuple):
     decides: bool
 
 
-class Check(NamedTuple):
+@dataclass(slots=True, eq=False)  # smaller than a tuple, and there may be a million
+class Check:
     """A question's current verdict on one target."""
 
     title: str

@@ -65,7 +65,7 @@ def _entry_of(case: Case) -> Entry:
     return Entry(
         key=entry_key(rows[0].id),
         session_id=case.session,
-        checks=[Check(title, row, row.place.turn) for title, row in case.rows],
+        checks=[Check(title, row, turn=row.place.turn) for title, row in case.rows],
         # A record of format 1 does not number its turn.
         turns=len(case.turns) or len({row.target for row in rows if row.setup.level == "TRACE"}),
         versions=tuple({row.setup.agent_version for row in rows if row.setup.agent_version}),

@@ -5,23 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
 
 from decision_eval.analysis.rows import Row, Setup
 from decision_eval.questions.config import Config
 from decision_eval.records.review import Review
+from decision_eval.review.columns import Columns, columns_of
 from decision_eval.review.entries import Entry
 from decision_eval.review.opinions import SecondOpinion, by_session
 from decision_eval.review.shelf import Shelf
 from decision_eval.store.protocol import Store
-
-
-class Alike(NamedTuple):
-    """Rows that differ only in their target and score."""
-
-    setup: Setup
-    by_model: bool
-    rows: int
 
 
 @dataclass(kw_only=True, eq=False)
@@ -56,9 +48,17 @@ class Run:
         return {title: by_title[title] for title in titles}
 
     @cached_property
-    def alike(self) -> dict[str, list[Alike]]:
-        """By question: its rows, counted. Totals over a million rows then take one pass."""
-        return {title: _counted(rows) for title, rows in self.rows.items()}
+    def columns(self) -> dict[str, Columns]:
+        """By question."""
+        return {title: columns_of(rows) for title, rows in self.rows.items()}
+
+    @cached_property
+    def setups(self) -> Counter[Setup]:
+        """How many rows have each, over all questions."""
+        found: Counter[Setup] = Counter()
+        for columns in self.columns.values():
+            found.update(columns.counts())
+        return found
 
     @cached_property
     def by_key(self) -> dict[str, Entry]:
@@ -82,14 +82,3 @@ class Run:
         for opinion in self.opinions:
             found.setdefault(opinion.check.row.id, []).append(opinion.review)
         return found
-
-
-def _counted(rows: Sequence[Row]) -> list[Alike]:
-    """Rows share their setups, which are slow to hash, so these are told apart by identity."""
-    setups = {id(row.setup): row.setup for row in rows}
-    counts = Counter((id(row.setup), row.scored) for row in rows)
-    found = []
-    for (identity, scored), count in counts.items():
-        setup = setups[identity]
-        found.append(Alike(setup, by_model=scored and not setup.in_code, rows=count))
-    return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
 from decision_eval.analysis.comparison import Case, Comparison, Movement, compare
@@ -92,8 +92,7 @@ def _check_of(row: Row, run: Run) -> Check:
 
 
 def _forbidden_calls(run: Run) -> int:
-    every = chain.from_iterable(run.alike.values())
-    return sum(alike.rows for alike in every if alike.setup.in_code and alike.setup.label == FORBIDDEN)
+    return sum(count for setup, count in run.setups.items() if setup.in_code and setup.label == FORBIDDEN)
 
 
 def _contested(baseline: Run, run: Run) -> int:

@@ -61,12 +61,12 @@ def overview_of(run: Run) -> Overview:
     others: Counter[str] = Counter()
     for key in ranked[MOST_FAULTS:]:
         others[key.outcome] += targets[key]
-    times = [row.time for row in chain.from_iterable(run.rows.values())]
+    times = [columns.time for columns in run.columns.values()]
     return Overview(
         trust=trust_in(run),
         outcomes=Counter(entry.outcome for entry in run.entries),
-        first=min(times, default=None),
-        last=max(times, default=None),
+        first=min((own.min() for own in times), default=None),
+        last=max((own.max() for own in times), default=None),
         faults=[_fault(key, flags[key], run, targets=targets[key]) for key in ranked[:MOST_FAULTS]],
         other_faults=others,
         errors=[_fault(key, found, run, targets=len(found)) for key, found in errors.items()],

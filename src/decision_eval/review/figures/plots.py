@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.calibration import calibration_curve
 
 from decision_eval.analysis.calibrate import LabelledItem
-from decision_eval.analysis.rows import Row
 from decision_eval.analysis.stats import Floats
 from decision_eval.records.verdict import Thresholds
+from decision_eval.review.columns import Columns
 
 # Charts are drawn in these made-up colours. `_svg` swaps each for a CSS variable, which follows light or dark mode.
 _COLOURS = {
@@ -69,9 +69,9 @@ def _legend(axes: Axes) -> None:
     axes.legend(loc="lower left", bbox_to_anchor=(-0.14, 1.02), ncols=5, columnspacing=1, handletextpad=0.4)
 
 
-def _stacked(axes: Axes, x: Floats, rows: Sequence[Row], edges: Floats) -> None:
+def _stacked(axes: Axes, x: Floats, rows: Columns, edges: Floats) -> None:
     """A histogram of `x`, which has a value for each row, with a layer for each outcome."""
-    layers = np.array([_LAYERS[row.setup.outcome] for row in rows])
+    layers = np.array([_LAYERS[setup.outcome] for setup in rows.setups])[rows.setup]
     width = edges[1] - edges[0]
     middles = edges[:-1] + width / 2
     below = np.zeros(len(middles))
@@ -95,8 +95,8 @@ def _stacked(axes: Axes, x: Floats, rows: Sequence[Row], edges: Floats) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
-def over_time(rows: Sequence[Row]) -> str:
-    times = np.array([row.time for row in rows])
+def over_time(rows: Columns) -> str:
+    times = rows.time
     step = next((step for step in _STEPS if np.ptp(times) / step <= _MOST_BARS), _STEPS[-1])
     first, last = times.min() // step, times.max() // step
     edges = np.arange(first - 2, last + 4) * step / _DAY  # two empty bars each side; matplotlib counts in days
@@ -109,7 +109,7 @@ def over_time(rows: Sequence[Row]) -> str:
     return _svg(axes)
 
 
-def histogram(rows: Sequence[Row], at: Thresholds) -> str:
+def histogram(rows: Columns, at: Thresholds) -> str:
     axes = _axes(x="chance of passing", y="checks")
     low = 0 if at.fail_at is None else 1 - at.fail_at
     high = 1 if at.pass_at is None else at.pass_at
@@ -117,7 +117,7 @@ def histogram(rows: Sequence[Row], at: Thresholds) -> str:
         axes.axvspan(low, high, color=_COLOURS["uncertain"], alpha=0.15, linewidth=0)
     for edge in (low, high):
         axes.axvline(edge, color=_COLOURS["quiet"], linewidth=0.8, linestyle=":")
-    _stacked(axes, np.array([row.p_pass for row in rows]), rows, np.linspace(0, 1, 26))
+    _stacked(axes, rows.p_pass, rows, np.linspace(0, 1, 26))
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _svg(axes)

@@ -8,6 +8,7 @@ from decision_eval.analysis import stats
 from decision_eval.analysis.calibrate import LabelledItem, items_of, rates
 from decision_eval.analysis.labels import Labelled
 from decision_eval.analysis.rows import Row, Setup
+from decision_eval.questions.config import Config
 from decision_eval.questions.model import Question
 from decision_eval.records.verdict import FLAGGED, Thresholds, thresholds_of
 from decision_eval.review.calibrated import calibration_of
@@ -51,16 +52,17 @@ def label_charts(items: Sequence[LabelledItem]) -> dict[str, str]:
 def _figures(
     title: str, run: Run, labelled: Sequence[Labelled], *, by: Sequence[str], sessions: int
 ) -> QuestionFigures:
+    columns = run.columns[title]
+    scored = columns.scored()
+    answered = columns.by_model()
     rows = run.rows[title]
-    scored = [row for row in rows if row.scored]
-    answered = [row for row in scored if not row.setup.in_code]
-    setup = (answered or rows)[0].setup
+    setup = next((row.setup for row in rows if row.by_model), rows[0].setup)
     items = items_of([entry for entry in labelled if entry.is_current])
     labels: Counter[tuple[str, str]] = Counter()
-    for alike in run.alike[title]:
-        labels[alike.setup.outcome, label_of(alike.setup)] += alike.rows
-    charts = {"Outcomes over time": plots.over_time(rows)}
-    if answered:
+    for each, count in columns.counts().items():
+        labels[each.outcome, label_of(each)] += count
+    charts = {"Outcomes over time": plots.over_time(columns)}
+    if answered.size:
         charts["How sure the model was"] = plots.histogram(answered, Thresholds(setup.pass_at, setup.fail_at))
     if items:
         charts |= label_charts(items)
@@ -68,11 +70,11 @@ def _figures(
         title=title,
         question=run.config.question(setup.question, setup.level),
         setup=setup,
-        models=sorted({alike.setup.model for alike in run.alike[title] if alike.by_model and alike.setup.model}),
+        models=sorted({each.model for each in answered.counts() if each.model}),
         sessions=sessions,
         labels=labels.most_common(),
         flagged=flag_rate(scored),
-        corrected=_corrected(answered, items, run),
+        corrected=_corrected(rows, setup, items, run.config),
         labelled=len(items),
         outdated_labels=sum(not entry.is_current for entry in labelled if entry.record.answers),
         charts=charts,
@@ -80,12 +82,11 @@ def _figures(
     )
 
 
-def _corrected(answered: Sequence[Row], items: Sequence[LabelledItem], run: Run) -> stats.Estimate | None:
+def _corrected(
+    rows: Sequence[Row], setup: Setup, items: Sequence[LabelledItem], config: Config
+) -> stats.Estimate | None:
     """The share that is truly bad. The model's errors are known only for its labelled wording and thresholds."""
-    if not answered:
-        return None
-    setup = answered[0].setup
-    calibration = calibration_of(setup, run.config)
+    calibration = calibration_of(setup, config)
     at = thresholds_of(calibration) if calibration else Thresholds(setup.pass_at, setup.fail_at)
     if items:
         on_labels = rates(items, at)
@@ -96,7 +97,7 @@ def _corrected(answered: Sequence[Row], items: Sequence[LabelledItem], run: Run)
         good, bad = calibration.good, calibration.bad
     else:
         return None
-    same = [row for row in answered if (row.setup.model, row.setup.fingerprint) == judge]
+    same = [row for row in rows if row.by_model and (row.setup.model, row.setup.fingerprint) == judge]
     if not same:
         return None
     seen = stats.effective_counts([row.outcome_at(at) in FLAGGED for row in same], [row.group for row in same])

@@ -1,6 +1,6 @@
 """A question's flags by agent, version or attribute, and whether a difference is more than noise."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 from scipy.stats import fisher_exact
 
 from decision_eval.analysis import stats
-from decision_eval.analysis.rows import Row, Setup
+from decision_eval.analysis.rows import Setup
 from decision_eval.base.errors import InputError
+from decision_eval.records.verdict import FLAGGED
+from decision_eval.review.columns import Columns
 
 _MOST_SLICES = 12
 _FALSE_ALARM_RATE = 0.05  # for a whole table
@@ -28,47 +30,56 @@ class Slice(NamedTuple):
     differs: Difference | None  # than all the others, beyond chance
 
 
-def flag_rate(rows: Sequence[Row]) -> stats.Estimate | None:
-    return stats.rate([row.flagged for row in rows], [row.group for row in rows])
+def flag_rate(rows: Columns) -> stats.Estimate | None:
+    return stats.rate(*_flags_and_groups(rows))
 
 
-def slices_of(rows: Sequence[Row], by: Sequence[str]) -> dict[str, list[Slice]]:
+def slices_of(rows: Columns, by: Sequence[str]) -> dict[str, list[Slice]]:
     """By each of `by`, or else by whatever takes more than one value."""
-    if not rows:
+    if not rows.size:
         return {}
-    by_setup: dict[int, list[Row]] = defaultdict(list)  # rows share their setups, which are slow to hash
-    for row in rows:
-        by_setup[id(row.setup)].append(row)
-    described = [(_values(own[0].setup), own) for own in by_setup.values()]
-    known = dict.fromkeys(chain.from_iterable(values for values, _ in described))
+    known = dict.fromkeys(chain.from_iterable(map(_values, rows.counts())))
     found = {}
     for name in by or known:
         if name not in known:
             cure = "use agent, version, or an attribute listed in keep_attributes when `run` ran"
             raise InputError(f"--by {name}: {cure}")
-        groups: dict[str, list[Row]] = defaultdict(list)
-        for values, own in described:
-            groups[values.get(name) or "(none)"] += own
+        groups = _split(rows, name)
         if by or len(groups) > 1:
-            found[name] = _compared(_largest(groups))
+            found[name] = _compared(groups)
     return found
+
+
+def _flags_and_groups(rows: Columns) -> tuple[list[bool], list[str]]:
+    return rows.where(lambda setup: setup.outcome in FLAGGED).tolist(), rows.group.tolist()
 
 
 def _values(setup: Setup) -> dict[str, str | None]:
     return {"agent": setup.agent, "version": setup.agent_version, **dict(setup.attributes)}
 
 
-def _largest(groups: dict[str, list[Row]]) -> dict[str, list[Row]]:
-    names = sorted(groups, key=lambda name: -len(groups[name]))
-    shown = {name: groups[name] for name in sorted(names[:_MOST_SLICES])}
-    if rest := names[_MOST_SLICES:]:
-        shown[f"({len(rest)} others)"] = list(chain.from_iterable(groups[name] for name in rest))
-    return shown
+def _split(rows: Columns, name: str) -> dict[str, Columns]:
+    """A slice for each of the commonest values, and one for all the rest."""
+
+    def value_of(setup: Setup) -> str:
+        return _values(setup).get(name) or "(none)"
+
+    def having(values: set[str]) -> Columns:
+        return rows.only(rows.where(lambda setup: value_of(setup) in values))
+
+    sizes: Counter[str] = Counter()
+    for setup, count in rows.counts().items():
+        sizes[value_of(setup)] += count
+    commonest = {value for value, _ in sizes.most_common(_MOST_SLICES)}
+    groups = {value: having({value}) for value in sorted(commonest)}
+    if rest := sizes.keys() - commonest:
+        groups[f"({len(rest)} others)"] = having(rest)
+    return groups
 
 
-def _compared(groups: dict[str, list[Row]]) -> list[Slice]:
+def _compared(groups: dict[str, Columns]) -> list[Slice]:
     """Each slice against the rest, on as many independent checks as their sessions are worth."""
-    flags = {name: ([row.flagged for row in own], [row.group for row in own]) for name, own in groups.items()}
+    flags = {name: _flags_and_groups(own) for name, own in groups.items()}
     counts = {name: _Counts(*stats.effective_counts(*own)) for name, own in flags.items()}
     all_flagged = sum(each.flagged for each in counts.values())
     all_total = sum(each.total for each in counts.values())
@@ -77,7 +88,7 @@ def _compared(groups: dict[str, list[Row]]) -> list[Slice]:
     for name, own in counts.items():
         rest = _Counts(all_flagged - own.flagged, all_total - own.total)
         differs = _difference(own, rest, _FALSE_ALARM_RATE / tests) if len(groups) > 1 else None
-        found.append(Slice(name, judged=len(groups[name]), flagged=stats.rate(*flags[name]), differs=differs))
+        found.append(Slice(name, judged=groups[name].size, flagged=stats.rate(*flags[name]), differs=differs))
     return found
 
 

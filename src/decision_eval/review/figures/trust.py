@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 from typing import Literal, NamedTuple
 
-from decision_eval.analysis.rows import Setup
 from decision_eval.questions.calibration import Calibration
 from decision_eval.review.calibrated import calibration_of, is_worded_as_now
 from decision_eval.review.run import Run
@@ -42,11 +40,11 @@ class Trust(NamedTuple):
 def trust_in(run: Run) -> Trust:
     deciding: Counter[str] = Counter()
     advisory = 0
-    for alike in chain.from_iterable(run.alike.values()):
-        if alike.setup.decides:
-            deciding[alike.setup.outcome] += alike.rows
-        elif alike.setup.enforced:
-            advisory += alike.rows
+    for setup, count in run.setups.items():
+        if setup.decides:
+            deciding[setup.outcome] += count
+        elif setup.enforced:
+            advisory += count
     standings = [_standing(title, run) for title in run.rows]
     return Trust(
         level=_level(standings, run),
@@ -65,8 +63,7 @@ def _level(standings: Sequence[Standing], run: Run) -> Level:
         return "shadow"
     asked = [each for each in enforced if each.by_model]
     if not asked:
-        rows = chain.from_iterable(run.rows[each.title] for each in enforced)
-        return "code" if any(row.scored for row in rows) else "uncalibrated"
+        return "code" if any(run.columns[each.title].scored().size for each in enforced) else "uncalibrated"
     # Labels are not drawn for a question about whole sessions that only fails, so it counts only if it is alone.
     drawn = [each for each in asked if not (each.only_fails and run.rows[each.title][0].setup.level == "SESSION")]
     if not any(each.uncovered for each in drawn or asked):
@@ -77,25 +74,23 @@ def _level(standings: Sequence[Standing], run: Run) -> Level:
 def _standing(title: str, run: Run) -> Standing:
     config = run.config
     latest = run.rows[title][0].setup
-    every = run.alike[title]
+    every = run.columns[title].counts()
+    answered = run.columns[title].by_model().counts()
     outcomes: Counter[str] = Counter()
-    answered: Counter[Setup] = Counter()
-    for alike in every:
-        outcomes[alike.setup.outcome] += alike.rows
-        if alike.by_model:
-            answered[alike.setup] += alike.rows
+    for setup, count in every.items():
+        outcomes[setup.outcome] += count
     calibrations = {setup: calibration_of(setup, config) for setup, _ in answered.most_common()}
     calibration = next(filter(None, calibrations.values()), None)
     question = config.question(latest.question, latest.level)
     return Standing(
         title=title,
         counts=outcomes,
-        enforced=any(alike.setup.enforced for alike in every),
+        enforced=any(setup.enforced for setup in every),
         only_fails=question is not None and question.mode == "enforce_fail" and not (calibration or latest.named),
         by_model=answered.total(),
         calibration=calibration,
         uncovered=sum(count for setup, count in answered.items() if not calibrations[setup]),
         outdated=sum(count for setup, count in answered.items() if not is_worded_as_now(setup, config)),
-        cut=sum(alike.rows for alike in every if alike.setup.truncated),
+        cut=sum(count for setup, count in every.items() if setup.truncated),
         calibrated_elsewhere=not calibration and any(setup.calibrated for setup in answered),
     )
