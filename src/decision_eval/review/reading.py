@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from decision_eval.analysis.rows import Slimmer
+from decision_eval.analysis.rows import Slimmer, require_rows
 from decision_eval.base.errors import InputError
 from decision_eval.records.record import Query, Record, timestamp
 from decision_eval.records.review import Review
@@ -11,7 +11,7 @@ from decision_eval.review.entries import Check, Entry, entry_key, folded
 from decision_eval.review.matching import Match, Matcher, all_targets
 from decision_eval.review.opinions import SecondOpinion, by_session, is_surely_of, opinions_on
 from decision_eval.review.run import Run
-from decision_eval.review.scope import NO_MATCH, Scope
+from decision_eval.review.scope import Scope
 from decision_eval.review.shelf import Shelf
 from decision_eval.sources.saved import SavedSessions
 from decision_eval.state.targets import Target
@@ -81,7 +81,7 @@ class Reader:
         if self.saved.problems and not run.entries:
             raise InputError("\n".join(run.problems[:20]))
         if self._scope.limits:
-            raise InputError(NO_MATCH)
+            require_rows(run.rows)  # its message points at the limits
         if not run.entries:
             raise InputError(f"{run.name}: holds no agent turn; `inspect` shows what is read (docs/traces.md)")
         cure = f"do `decision-eval run {' '.join(self._paths)}` first, with the same --store"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from decision_eval.analysis.baseline import recorded_rows
 from decision_eval.analysis.comparison.runs import Case, cases_of
-from decision_eval.analysis.rows import Row, current_rows
+from decision_eval.analysis.rows import Row, current_rows, require_rows
 from decision_eval.base.errors import InputError
 from decision_eval.records.record import Query
 from decision_eval.review.calibrated import Restater
@@ -13,15 +13,13 @@ from decision_eval.review.entries import Check, Entry, entry_key
 from decision_eval.review.opinions import by_session, opinions_on
 from decision_eval.review.reading import Reader
 from decision_eval.review.run import Run
-from decision_eval.review.scope import NO_MATCH, Scope
+from decision_eval.review.scope import Scope
 
 
 def read_store(scope: Scope) -> Run:
     """Every current record."""
     restated = map(Restater(scope.config), scope.store.records(scope.query))
-    entries = _entries_of(current_rows(restated, scope.config, scope.questions))
-    if not entries:
-        raise InputError(NO_MATCH)
+    entries = _entries_of(require_rows(current_rows(restated, scope.config, scope.questions)))
     reviews = list(scope.store.reviews(scope.query))
     reviews_by_session = by_session(reviews)
     opinions = []

@@ -7,8 +7,6 @@ from decision_eval.questions.config import Config
 from decision_eval.records.record import Query, Record
 from decision_eval.store.protocol import Store
 
-NO_MATCH = "no stored record matches; check --store, --question and the time range, or do `run` first"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
