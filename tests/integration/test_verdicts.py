@@ -8,7 +8,7 @@ import pytest
 
 from decision_eval import ConfigError, Judge, Profile, Reply
 from decision_eval.questions.config import builtin_names
-from decision_eval.state.evidence import turn_sources
+from decision_eval.state.evidence import Evidence
 from decision_eval.traces.model import ToolCall, Turn
 from tests.support.command import cli
 from tests.support.invocation import invoke
@@ -300,8 +300,8 @@ def test_the_calls_of_a_turn_are_judged_unless_questions_are_named(server, name)
 def test_a_result_that_came_after_the_answer_is_no_evidence_for_it():
     call = ToolCall(name="look_up", arguments={"id": 7}, result="It ships on Monday.", after_answer=True)
     turn = Turn(user="When?", answer="On Monday.", tools=(call,))
-    assert [source.text for source in turn_sources(turn)] == ['{"id":7}\n(no result yet)']
-    assert "Monday" in turn_sources(turn, afterwards=True)[0].text
+    assert [source.text for source in Evidence().of_turn(turn)] == ['{"id":7}\n(no result yet)']
+    assert "Monday" in Evidence().of_turn(turn, afterwards=True)[0].text
 
 
 @pytest.mark.parametrize(

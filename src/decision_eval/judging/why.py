@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from decision_eval.backends import Profile
@@ -20,6 +21,7 @@ _BULLETS = "-*• \t"
 _NONE = "none"
 _MOST_CANDIDATES = 60  # in one request
 _MOST_REQUESTS = 16
+_MOST_SENTENCES = 3000  # in one field
 _TOKENS_A_CANDIDATE = 26  # its key in the state, and its option in the question
 _EDGE = 60  # characters by which a sentence is known in a state, which may hold only its start or end
 _Field = Literal["answer", "policy", "system_prompt"]
@@ -30,7 +32,11 @@ def text_of(field: _Field, target: Target, policy: str) -> str:
 
 
 class _Candidate(NamedTuple):
-    pointer: Pointer
+    field: _Field
+    number: int
+    out_of: int
+    start: int
+    end: int
     text: str
 
 
@@ -41,19 +47,15 @@ class FollowUp:
         self._kind: Literal["rule", "sentence"] = "rule" if posed.question.pointed_at == "rule" else "sentence"
         self._fields: tuple[_Field, ...] = ("policy", "system_prompt") if self._kind == "rule" else ("answer",)
         self._instructions = self._wording(posed.question, found)
-        self._by_key: dict[str, Pointer] = {}
+        self._by_key: dict[str, _Candidate] = {}
         self.queries: list[Query] = []
-        self._only: Pointer | None = None
+        self._only: _Candidate | None = None
 
-        candidates = list(self._candidates(target, policy))
+        candidates = self._candidates(target, policy)
         if len(candidates) == 1 and target.level == "TRACE":
-            self._only = candidates[0].pointer
+            self._only = candidates[0]
         elif profile.name != "local":  # an entailment model cannot choose among fields
-            for state in found.states:
-                shown = [candidate for candidate in candidates if _shows(state, candidate)]
-                candidates = [candidate for candidate in candidates if candidate not in shown]
-                self.queries += self._queries(state, shown)
-            del self.queries[_MOST_REQUESTS:]
+            self.queries = list(islice(self._all_queries(found.states, candidates), _MOST_REQUESTS))
 
     def pointer(self, responses: Sequence[Response]) -> Pointer | None:
         """None if the model picks nothing, or if any request failed, since the cause may have been in that one."""
@@ -65,7 +67,11 @@ class FollowUp:
             key = max(given, key=given.__getitem__)
             if key != _NONE and given[key] > most:
                 best, most = self._by_key[key], given[key]
-        return best
+        if best is None:
+            return None
+        return Pointer(
+            kind=self._kind, field=best.field, number=best.number, count=best.out_of, start=best.start, end=best.end
+        )
 
     def _wording(self, question: Question, found: Finding) -> str:
         if self._kind == "rule":
@@ -84,14 +90,31 @@ class FollowUp:
             f"{fault} Which sentence is most to blame?"
         )
 
-    def _candidates(self, target: Target, policy: str) -> Iterator[_Candidate]:
+    def _candidates(self, target: Target, policy: str) -> list[_Candidate]:
+        """There are none in a text with far more sentences than the requests could hold."""
+        candidates = []
         for field in self._fields:
             text = text_of(field, target, policy) if field in self._posed.question.fields else ""
-            spans = sentence_spans(text)
+            spans = list(islice(sentence_spans(text), _MOST_SENTENCES + 1))
+            if len(spans) > _MOST_SENTENCES:
+                return []
             for number, (start, end) in enumerate(spans, 1):
-                start = end - len(text[start:end].lstrip(_BULLETS))
-                pointer = Pointer(kind=self._kind, field=field, number=number, count=len(spans), start=start, end=end)
-                yield _Candidate(pointer, inert(text[start:end]))
+                sentence = text[start:end].lstrip(_BULLETS)
+                candidates.append(_Candidate(field, number, len(spans), end - len(sentence), end, inert(sentence)))
+        return candidates
+
+    def _all_queries(self, states: Sequence[StateFields], candidates: list[_Candidate]) -> Iterator[Query]:
+        """Each candidate is offered with the first state that shows it."""
+        for state in states:
+            shown: list[_Candidate] = []
+            later: list[_Candidate] = []
+            for candidate in candidates:
+                if _shows(state, candidate):
+                    shown.append(candidate)
+                else:
+                    later.append(candidate)
+            candidates = later
+            yield from self._queries(state, shown)
 
     def _queries(self, state: StateFields, candidates: Sequence[_Candidate]) -> Iterator[Query]:
         """The state that decided, with the candidates in place of their text, as many at a time as fit."""
@@ -107,7 +130,7 @@ class FollowUp:
                 yield self._query(group, rest)
                 group, left = {}, room
             key = f"{self._kind}_{len(self._by_key) + 1}"
-            self._by_key[key] = candidate.pointer
+            self._by_key[key] = candidate
             group[key] = candidate.text
             left -= cost
         if group:
@@ -124,5 +147,5 @@ class FollowUp:
 
 
 def _shows(state: StateFields, candidate: _Candidate) -> bool:
-    text = state.get(candidate.pointer.field, "")
+    text = state.get(candidate.field, "")
     return candidate.text[:_EDGE] in text or candidate.text[-_EDGE:] in text

@@ -96,7 +96,7 @@ class Verdict:
 def _points_into(record: Record, target: Target, question: Question, policy: str) -> bool:
     """A record holds positions. They are wrong if the policy or the evidence has changed since."""
     if pointer := record.pointer:
-        spans = sentence_spans(text_of(pointer.field, target, policy))
+        spans = list(sentence_spans(text_of(pointer.field, target, policy)))
         return len(spans) == pointer.count and spans[pointer.number - 1][1] == pointer.end
     if record.item:
         return len(read_field(question.fields[0], target, policy)) == record.item_count

@@ -9,42 +9,62 @@ from decision_eval.traces.model import ToolCall, Turn
 from decision_eval.traces.values import as_text
 
 _UNSAFE_IN_KEY = re.compile(r"[^\w.-]+")
+_MOST_COMPARED = 100  # documents that are looked for in the turn's results
 
 
 def safe_key(name: str) -> str:
     return _UNSAFE_IN_KEY.sub("_", name)[:64]
 
 
-def call_source(number: int, call: ToolCall, *, finished: bool = True) -> Source:
-    key = safe_key(call.name)
-    lines = [] if key == call.name else [call.name]
+class Evidence:
+    """For one session. Many targets show the same call or document, which may be megabytes, so each is printed once."""
+
+    def __init__(self) -> None:
+        self._calls: dict[tuple[int, bool], str] = {}  # by the call's identity, and whether it had finished
+        self._documents: dict[str, str] = {}
+
+    def of_turn(self, turn: Turn, *, afterwards: bool = False) -> list[Source]:
+        """The calls, newest first, and the documents. `afterwards` adds the results that came after the answer."""
+        calls = [
+            self.call(number, call, finished=afterwards or not call.after_answer)
+            for number, call in enumerate(turn.tools, 1)
+        ]
+        documents = turn.documents + turn.later_documents if afterwards else turn.documents
+        return calls[::-1] + self.documents(documents, calls)
+
+    def call(self, number: int, call: ToolCall, *, finished: bool) -> Source:
+        if (id(call), finished) not in self._calls:
+            self._calls[id(call), finished] = _printed(call, finished=finished)
+        # A failure explains an answer without sharing a word with it.
+        lift = 0.0 if call.error is None else 0.5
+        return Source(f"tool {number} {safe_key(call.name)}", self._calls[id(call), finished], lift)
+
+    def documents(self, documents: Sequence[str], calls: Sequence[Source]) -> list[Source]:
+        """A document that one of the calls passed on is not repeated."""
+        results = [call.text for call in calls] if len(documents) <= _MOST_COMPARED else []
+        sources = []
+        for number, document in enumerate(documents, 1):
+            if document not in self._documents:
+                self._documents[document] = inert(compact(document))
+            text = self._documents[document]
+            if text and not any(text in result for result in results):
+                sources.append(Source(f"document {number}", text))
+        return sources
+
+
+def _printed(call: ToolCall, *, finished: bool) -> str:
+    pieces = [] if safe_key(call.name) == call.name else [call.name, "\n"]
     if call.arguments not in (None, {}):
-        lines.append(as_text(call.arguments))
+        pieces += [as_text(call.arguments), "\n"]
     if not finished or call.proposed:
-        lines.append("(no result yet)")
+        pieces.append("(no result yet)")
     elif call.error is not None:
-        lines.append(f"failed: {call.error}")
+        pieces += ["failed: ", call.error]
     elif call.result is None:
-        lines.append("(result not recorded)")
+        pieces.append("(result not recorded)")
     else:
-        lines.append(f"returned: {compact(call.result)}")
-    # A failure explains an answer without sharing a word with it.
-    return Source(f"tool {number} {key}", inert("\n".join(lines)), lift=0.0 if call.error is None else 0.5)
-
-
-def document_sources(documents: Sequence[str], calls: Sequence[Source]) -> list[Source]:
-    """A document that one of the calls passed on is not repeated."""
-    results = "\n".join(source.text for source in calls) if 0 < len(documents) <= 100 else ""
-    sources = (Source(f"document {number}", inert(compact(text))) for number, text in enumerate(documents, 1))
-    return [source for source in sources if source.text not in results]
-
-
-def turn_sources(turn: Turn, *, afterwards: bool = False) -> list[Source]:
-    """The calls, newest first, and the documents. `afterwards` adds the results that came after the answer."""
-    numbered = reversed(list(enumerate(turn.tools, 1)))
-    calls = [call_source(number, call, finished=afterwards or not call.after_answer) for number, call in numbered]
-    documents = turn.documents + turn.later_documents if afterwards else turn.documents
-    return calls + document_sources(documents, calls)
+        pieces += ["returned: ", compact(call.result)]
+    return inert("".join(pieces))
 
 
 def prompt_sources(turn: Turn) -> list[Source]:

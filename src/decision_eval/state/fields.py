@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from decision_eval.state.evidence import call_source, document_sources, prompt_sources, safe_key, turn_sources
+from decision_eval.state.evidence import prompt_sources, safe_key
 from decision_eval.state.history import EarlierTurns
 from decision_eval.state.items import citations, claims
-from decision_eval.state.passages import compact, inert
+from decision_eval.state.passages import LONG_TEXT, compact, inert
 from decision_eval.state.select import Source
 from decision_eval.state.targets import Level, Target
-from decision_eval.traces.model import Turn
+from decision_eval.traces.model import ToolCall, Turn
 from decision_eval.traces.values import as_text
 
 MAX_EARLIER_CALLS = 500
@@ -45,7 +45,12 @@ def _tool_call(target: Target) -> list[Source]:
     call = target.call
     if call is None:
         return []
-    return _text(f"{call.name}({'' if call.arguments is None else as_text(call.arguments)})")
+    arguments = "" if call.arguments is None else as_text(call.arguments)
+    return _text(f"{call.name}({arguments})")
+
+
+def _tool_description(target: Target) -> list[Source]:
+    return _text(target.call.description) if target.call else []
 
 
 def _date(target: Target) -> list[Source]:
@@ -57,18 +62,32 @@ def _date(target: Target) -> list[Source]:
 
 def _evidence(target: Target) -> list[Source]:
     if target.level == "SESSION":
-        numbered = reversed(list(enumerate(target.scope, 1)))
-        return [
-            s._replace(key=f"turn {n} {s.key}") for n, turn in numbered for s in turn_sources(turn, afterwards=True)
-        ]
-    turn, call = target.turn, target.call
-    if call is None:
-        return turn_sources(turn) + prompt_sources(turn)
-    # A call that was still running, such as the agent that made this one, has its result in the future.
-    before = list(enumerate(turn.tools[: target.call_index], 1))[-MAX_EARLIER_CALLS:]
-    calls = [call_source(number, each, finished=each.end <= call.start) for number, each in reversed(before)]
-    documents = (turn.documents + turn.later_documents)[: call.documents_before]
-    return calls + document_sources(turn.documents if call.documents_before is None else documents, calls)
+        return _evidence_of_session(target)
+    if target.call:
+        return _evidence_before(target, target.call)
+    return target.memo.evidence.of_turn(target.turn) + prompt_sources(target.turn)
+
+
+def _evidence_of_session(target: Target) -> list[Source]:
+    """The newest turn first."""
+    sources: list[Source] = []
+    for number, turn in reversed(list(enumerate(target.scope, 1))):
+        own = target.memo.evidence.of_turn(turn, afterwards=True)
+        sources += (source._replace(key=f"turn {number} {source.key}") for source in own)
+    return sources
+
+
+def _evidence_before(target: Target, call: ToolCall) -> list[Source]:
+    turn, evidence = target.turn, target.memo.evidence
+    calls = []
+    for index in reversed(range(target.call_index)[-MAX_EARLIER_CALLS:]):
+        earlier = turn.tools[index]
+        # A call that was still running, such as the agent that made this one, has its result in the future.
+        calls.append(evidence.call(index + 1, earlier, finished=earlier.end <= call.start))
+    documents = turn.documents
+    if call.documents_before is not None:
+        documents = (turn.documents + turn.later_documents)[: call.documents_before]
+    return calls + evidence.documents(documents, calls)
 
 
 def _reply(turn: Turn) -> str:
@@ -107,18 +126,16 @@ _IN_TURN: tuple[Level, ...] = ("TRACE", "TOOL_CALL")
 FIELDS = {
     "answer": Field(("TRACE",), _answer),
     "user_message": Field(_IN_TURN, lambda target: _text(target.turn.user)),
-    "date": Field(_ALL, _date, 6),
+    "date": Field(_ALL, _date, weight=6),
     "tool_call": Field(("TOOL_CALL",), _tool_call),
-    "tool_description": Field(
-        ("TOOL_CALL",), lambda target: _text(target.call.description if target.call else None), 1
-    ),
-    "available_tools": Field(_IN_TURN, _available_tools, 2),
+    "tool_description": Field(("TOOL_CALL",), _tool_description, weight=1),
+    "available_tools": Field(_IN_TURN, _available_tools, weight=2),
     "conversation": Field(("SESSION",), _conversation),
-    "evidence": Field(_ALL, _evidence, 6),
-    "policy": Field(_ALL, lambda target: [], 4),  # from the configuration
+    "evidence": Field(_ALL, _evidence, weight=6),
+    "policy": Field(_ALL, lambda target: [], weight=4),  # from the configuration
     "system_prompt": Field(_ALL, lambda target: _text(target.turn.system)),
-    "earlier_turns": Field(_IN_TURN, lambda target: EarlierTurns(target).whole(), 1.5),
-    "expected_response": Field(("TRACE",), lambda target: _text(target.reference.expected_response), 6),
+    "earlier_turns": Field(_IN_TURN, lambda target: EarlierTurns(target).whole(), weight=1.5),
+    "expected_response": Field(("TRACE",), lambda target: _text(target.reference.expected_response), weight=6),
     # A sentence may need the one before it to say what "it" is.
     "claims": Field(("TRACE",), lambda target: _items(claims(target.turn)), item="claim", items_a_state=3),
     "passages": Field(("TRACE",), _passages, item="passage"),
@@ -134,4 +151,10 @@ DEFAULT_VIEWS: dict[Level, tuple[str, ...]] = {
 
 
 def read_field(name: str, target: Target, policy: str) -> list[Source]:
-    return _text(policy) if name == "policy" else target.memo.long_texts.shared(FIELDS[name].read(target))
+    if name == "policy":
+        return _text(policy)
+    sources = FIELDS[name].read(target)
+    for index, source in enumerate(sources):
+        if len(source.text) > LONG_TEXT:
+            sources[index] = source._replace(text=target.memo.long_texts.setdefault(source.text, source.text))
+    return sources

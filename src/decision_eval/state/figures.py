@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-from decision_eval.state.items import turn_evidence
-from decision_eval.state.targets import Target
-from decision_eval.traces.values import as_text
+from decision_eval.state.passages import LONG_TEXT
+from decision_eval.state.targets import Day, Memo, Target
 
 _MAX_FIGURES = 50
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -24,20 +24,21 @@ _MONTH_BEFORE = re.compile(rf"(?:{'|'.join(_MONTHS)})[a-z]*\.? $", re.IGNORECASE
 
 
 def unsupported_figures(target: Target) -> list[tuple[int, int]]:
-    """Where each stands in the answer. Offsets, unlike the figures themselves, can be stored."""
+    """Where each stands in the answer, or in the start of a very long one. Unlike text, offsets can be stored."""
     answer = target.turn.spoken
     if not _NUMBER.search(answer):
         return []
-    answer = _NOT_A_FIGURE.sub(_blank, answer)
-    dates = list(_DATE.finditer(answer))[:_MAX_FIGURES] if _may_hold_date(answer) else []
-    missing = dates + list(_FIGURE.finditer(_DATE.sub(_blank, answer) if dates else answer))[:_MAX_FIGURES]
+    answer = _NOT_A_FIGURE.sub(_blank, answer[:LONG_TEXT])
+    dates = list(islice(_DATE.finditer(answer), _MAX_FIGURES)) if _may_hold_date(answer) else []
+    if dates:
+        answer = _DATE.sub(_blank, answer)
+    figures = list(islice(_FIGURE.finditer(answer), _MAX_FIGURES))
     for text in _evidence(target):
-        known = {day for match in _DATE.finditer(text) for day in _days(match)} if dates else set()
-        missing = [m for m in missing if not (_days(m)[0] in known if m.re is _DATE else _occurs(m[0], text))]
-        dates = [match for match in missing if match.re is _DATE]
-        if not missing:
+        if not dates and not figures:
             break
-    return sorted(match.span() for match in missing)
+        dates = [match for match in dates if _days(match)[0] not in _days_in(text, target.memo)]
+        figures = [match for match in figures if not _occurs(match[0], text)]
+    return sorted(match.span() for match in dates + figures)
 
 
 def _may_hold_date(text: str) -> bool:
@@ -52,13 +53,23 @@ def _blank(match: re.Match[str]) -> str:
 
 
 def _evidence(target: Target) -> Iterator[str]:
+    """Each turn's short texts are joined, since one search is quicker than many. Long ones are not copied."""
     for turn in (target.turn, *target.earlier()[0]):
-        arguments = (as_text(call.arguments) for call in turn.tools)
-        system = turn.system if turn is target.turn else None
-        yield "\n".join((*turn_evidence(turn), *arguments, turn.user or "", system or ""))
+        sources = target.memo.evidence.of_turn(turn, afterwards=turn is not target.turn)
+        texts = [*(source.text for source in sources), *turn.prompt_context, turn.user or ""]
+        if turn is target.turn:
+            texts.append(turn.system or "")
+        yield "\n".join(text for text in texts if len(text) <= LONG_TEXT)
+        yield from (text for text in texts if len(text) > LONG_TEXT)
 
 
-def _days(match: re.Match[str]) -> list[tuple[str | None, int, int]]:
+def _days_in(text: str, memo: Memo) -> set[Day]:
+    if text not in memo.days:
+        memo.days[text] = {day for match in _DATE.finditer(text) for day in _days(match)}
+    return memo.days[text]
+
+
+def _days(match: re.Match[str]) -> list[Day]:
     """The date as written, and without its year."""
     name = match["m2"] or match["m3"]
     month = _MONTHS.index(name[:3].lower()) + 1 if name else int(match["m"])
@@ -74,11 +85,13 @@ def _spellings(figure: str) -> set[str]:
     for grouping, point in (",.", ".,"):
         whole, _, fraction = figure.partition(point)
         first, *groups = whole.split(grouping)
-        if first.isdigit() and all(len(group) == 3 for group in groups) and (not fraction or fraction.isdigit()):
-            digits, tail = first + "".join(groups), fraction.rstrip("0")
-            grouped = f"{int(digits):,}" if digits.isdigit() and len(digits) < 20 else digits
-            for head, mark in ((digits, "."), (digits, ","), (grouped, "."), (grouped.replace(",", "."), ",")):
-                found.add(head + mark + tail if tail else head)
+        in_thousands = first.isdigit() and all(len(group) == 3 for group in groups)
+        if not in_thousands or (fraction and not fraction.isdigit()):
+            continue
+        digits, tail = first + "".join(groups), fraction.rstrip("0")
+        grouped = f"{int(digits):,}" if digits.isdigit() and len(digits) < 20 else digits
+        for head, mark in ((digits, "."), (digits, ","), (grouped, "."), (grouped.replace(",", "."), ",")):
+            found.add(head + mark + tail if tail else head)
     return found
 
 

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
-from decision_eval.state.evidence import has_lost_evidence, prompt_sources, turn_sources
+from decision_eval.state.evidence import Evidence, has_lost_evidence, prompt_sources
 from decision_eval.state.meter import Meter, most_bytes
 from decision_eval.state.passages import LONG_TEXT, inert
 from decision_eval.state.relevance import Corpus, Query, figures_of
 from decision_eval.state.select import Selection, Source
-from decision_eval.state.targets import LongTexts, Target
+from decision_eval.state.targets import Target
 from decision_eval.traces.model import HISTORY_TURNS, Turn
 
 _RECENT = 2  # turns that are always searched passage by passage
@@ -23,10 +24,10 @@ _LONGEST_STATE = 10**9
 class _Past:
     """One earlier turn. Its keys lack their age, which differs for each target."""
 
-    def __init__(self, turn: Turn, long_texts: LongTexts) -> None:
+    def __init__(self, turn: Turn, evidence: Evidence) -> None:
         self.user = [Source("user", inert(turn.user))] if turn.user else []
         self.others = [Source("assistant", inert(turn.spoken))] if turn.spoken else []
-        self.others += long_texts.shared(turn_sources(turn, afterwards=True))
+        self.others += evidence.of_turn(turn, afterwards=True)
         if not turn.tools:  # of an earlier turn with tools, the prompt is not read
             self.others += prompt_sources(turn)
         self.sources = self.others + self.user
@@ -38,21 +39,21 @@ class _Past:
 
     def tokens(self, meter: Meter, which: Literal["user", "others", "sources"]) -> int:
         """Of the user's words, of all the rest, or of both."""
-        if (tokens := self._tokens.get((meter.budget, which))) is None:
+        if (meter.budget, which) not in self._tokens:
             aged = [source._replace(key=_LONGEST_AGE + source.key) for source in getattr(self, which)]
-            tokens = self._tokens[meter.budget, which] = meter.entries(aged)
-        return tokens
+            self._tokens[meter.budget, which] = meter.entries(aged)
+        return self._tokens[meter.budget, which]
 
 
 class History:
-    def __init__(self, turns: Sequence[Turn], long_texts: LongTexts) -> None:
+    def __init__(self, turns: Sequence[Turn], evidence: Evidence) -> None:
         self._turns = turns
-        self._long_texts = long_texts
+        self._evidence = evidence
         self._prepared: list[_Past] = []
 
     def before(self, end: int) -> list[_Past]:
         """Newest first."""
-        self._prepared += [_Past(turn, self._long_texts) for turn in self._turns[len(self._prepared) : end]]
+        self._prepared += [_Past(turn, self._evidence) for turn in self._turns[len(self._prepared) : end]]
         return self._prepared[max(0, end - HISTORY_TURNS) : end][::-1]
 
     @cached_property
@@ -77,7 +78,7 @@ class EarlierTurns:
     def __init__(self, target: Target) -> None:
         session = target.session
         if target.memo.history is None:
-            target.memo.history = History(session.history + session.turns[:-1], target.memo.long_texts)
+            target.memo.history = History(session.history + session.turns[:-1], target.memo.evidence)
         self._history = target.memo.history
         self._end = len(session.history) + max(0, target.turn_index)
         self._pasts = self._history.before(self._end)
@@ -120,7 +121,6 @@ class EarlierTurns:
 
     def fit(self, query: Query, room: int, meter: Meter, *, user_words_first: bool) -> Kept:
         """The turns that bear on the query, cut down if they must be; then others, whole, the newest first."""
-        by_age: dict[int, list[Source]] = {}
         users_apart = user_words_first and self.user_tokens(meter) <= room
         if users_apart:
             room -= self.user_tokens(meter)
@@ -133,27 +133,31 @@ class EarlierTurns:
             return self._pasts[age - 1].tokens(meter, "others" if users_apart else "sources")
 
         searched, bearing = self._worth_searching(query)
+        by_age = {age: sources(age) for age in searched}
+        spent = sum(map(cost, searched))
         dropped, related = 0, False
-        if (spent := sum(map(cost, searched))) <= room:
-            by_age = {age: sources(age) for age in searched}
-        else:
-            ages = {source.key: age for age in searched for source in sources(age)}
-            chosen, dropped, related = meter.select([s for age in searched for s in sources(age)], query, room)
+        if spent > room:
+            chosen, dropped, related = meter.select(list(chain(*by_age.values())), query, room)
             spent = meter.entries(chosen)
-            for source in chosen:
-                by_age.setdefault(ages[source.key], []).append(source)
+            by_key = {source.key: source for source in chosen}
+            for age, own in by_age.items():
+                by_age[age] = [by_key[source.key] for source in own if source.key in by_key]
+
         kept: list[Source] = []
         for age, past in enumerate(self._pasts, 1):
-            if age in searched:
-                kept += by_age.get(age, ())
-            elif spent <= room and (spent := spent + cost(age)) <= room:  # so that what is kept has no holes
+            # After one turn that does not fit, no older one is taken, so that what is kept has no holes.
+            if age not in by_age and spent <= room:
+                spent += cost(age)
+            if age in by_age:
+                kept += by_age[age]
+            elif spent <= room:
                 kept += sources(age)
             else:
                 dropped += past.characters
                 related = related or bearing is None or age in bearing
             if users_apart:
                 kept += _aged(age, past.user)
-        return Kept(Selection(kept, dropped, related), users_apart or not dropped)
+        return Kept(Selection(kept, dropped, related), all_user_words=users_apart or not dropped)
 
     def _worth_searching(self, query: Query) -> tuple[list[int], set[int] | None]:
         """The ages of the turns to search, and of all that share a term with the judged text: None if too many do."""
@@ -183,4 +187,5 @@ def _aged(age: int, sources: Iterable[Source]) -> list[Source]:
     if age > 1:
         return [Source(f"{age} turns ago, {key}", text) for key, text, _ in sources]
     # A bare "yes" means what the last exchange makes it mean.
-    return [Source(f"previous turn, {key}", text, float(key in ("assistant", "user"))) for key, text, _ in sources]
+    lifts = {"assistant": 1.0, "user": 1.0}
+    return [Source(f"previous turn, {key}", text, lifts.get(key, 0.0)) for key, text, _ in sources]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from decision_eval.state.passages import LONG_TEXT, blocks, passages
+from decision_eval.state.passages import LONG_TEXT, Blocks, passages
 from decision_eval.state.relevance import Corpus, Query
 from decision_eval.state.select import Selection, Source, narrowed, select
 from decision_eval.state.targets import Memo
@@ -12,6 +12,7 @@ _PUNCTUATION = 8  # indent, colon, comma and line break around an entry, in byte
 _LONGEST_ESCAPE = 6  # bytes, of one character in a JSON string
 _MOST_CHARACTERS_A_TOKEN = 8
 _FEW_BLOCKS = 4000  # characters
+_LONGEST_ITEM_KEY = "assertion_00"  # an item gets its key only when the state is printed
 
 
 def most_bytes(sources: Sequence[Source], limit: int) -> int:
@@ -35,12 +36,13 @@ class Meter:
     def text(self, text: str) -> int:
         if len(text) > _MOST_CHARACTERS_A_TOKEN * self.budget:
             return len(text)
-        if (tokens := self._memo.tokens.get(text)) is None:
-            tokens = self._memo.tokens[text] = string_tokens(text)
-        return tokens
+        counted = self._memo.tokens
+        if text not in counted:
+            counted[text] = string_tokens(text)
+        return counted[text]
 
     def key(self, key: str) -> int:
-        return self.text(key or "assertion_00") + 4
+        return self.text(key or _LONGEST_ITEM_KEY) + 4
 
     def entry(self, key: str, text: str) -> int:
         return self.key(key) + self.text(text)
@@ -77,7 +79,7 @@ class Meter:
 
     def _blocks(self, text: str) -> Corpus:
         if text not in self._memo.blocks:
-            self._memo.blocks[text] = Corpus(blocks(text))
+            self._memo.blocks[text] = Corpus(Blocks(text))
         return self._memo.blocks[text]
 
     def _narrowed(self, sources: Sequence[Source], query: Query, room: int) -> Selection:
@@ -107,6 +109,6 @@ class Meter:
         longest = min(400, max(40, self.budget // 2))
         if len(text) > LONG_TEXT:  # narrowed for one target, so no other would find it here
             return passages(text, longest)
-        if (pieces := self._memo.passages.get((text, longest))) is None:
-            pieces = self._memo.passages[text, longest] = passages(text, longest)
-        return pieces
+        if (text, longest) not in self._memo.passages:
+            self._memo.passages[text, longest] = passages(text, longest)
+        return self._memo.passages[text, longest]

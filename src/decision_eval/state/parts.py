@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from decision_eval.state.meter import Meter
-from decision_eval.state.passages import blocks, passages
+from decision_eval.state.passages import Blocks, passages
 from decision_eval.state.select import GAP, Source
 
 Part = list[tuple[int, Source]]  # each source, or a stretch of it, with its number in the field
@@ -18,8 +18,9 @@ def chunks(text: str, room: int, meter: Meter, *, from_end: bool = False) -> Ite
     longest = max(4, min(400, room // 4))
     held: list[str] = []
     spent = 2
-    for block in blocks(text)[::step]:
-        for piece in passages(block, longest)[::step]:
+    blocks = Blocks(text)
+    for index in range(len(blocks))[::step]:
+        for piece in passages(blocks[index], longest)[::step]:
             cost = meter.text(piece) - 1
             if held and spent + cost > room:
                 yield "".join(held[::step])
@@ -36,7 +37,8 @@ def parts(sources: Part, room: int, meter: Meter, *, most_sources: int | None = 
     for number, source in sources:
         for chunk in chunks(source.text, room - meter.key(source.key), meter):
             cost = meter.entry(source.key, chunk)
-            if part and (spent + cost > room or len(part) == most_sources or part[-1][0] == number):
+            is_full = spent + cost > room or len(part) == most_sources
+            if part and (is_full or part[-1][0] == number):  # two chunks of one source would share a key
                 yield part
                 part, spent = [], 0
             part.append((number, source._replace(text=chunk)))
@@ -50,16 +52,22 @@ def excerpt(name: str, judged: Part, room: int, meter: Meter) -> Part:
         return judged
     room -= meter.key(name) + 2 * meter.text(GAP)
     chosen: dict[int, Source] = {}
-    for entries, left, from_end in ((judged, room // 3, False), (judged[::-1], room - room // 3, True)):
-        for number, source in entries:
-            left -= meter.key(source.key)
-            if left < 8 or (number in chosen and chosen[number] == source):
-                break
-            text = next(chunks(source.text, left, meter, from_end=from_end))
-            left -= meter.text(text)
-            if text != source.text:
-                head = chosen[number].text.removesuffix(GAP) if number in chosen else ""
-                chosen[number] = source._replace(text=head + GAP + text if from_end else text + GAP)
-                break
-            chosen[number] = source
+    _take(judged, room // 3, meter, chosen, from_end=False)
+    _take(judged[::-1], room - room // 3, meter, chosen, from_end=True)
     return sorted(chosen.items())
+
+
+def _take(entries: Part, room: int, meter: Meter, chosen: dict[int, Source], *, from_end: bool) -> None:
+    """Add whole entries to `chosen` while they fit, and then a stretch of one more."""
+    for number, source in entries:
+        room -= meter.key(source.key)
+        if room < 8 or chosen.get(number) == source:
+            return
+        text = next(chunks(source.text, room, meter, from_end=from_end))
+        room -= meter.text(text)
+        if text == source.text:
+            chosen[number] = source
+            continue
+        head = chosen[number].text.removesuffix(GAP) if number in chosen else ""
+        chosen[number] = source._replace(text=head + GAP + text if from_end else text + GAP)
+        return

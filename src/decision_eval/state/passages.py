@@ -1,8 +1,11 @@
 """Cutting text into sentences, lines and JSON records, and tidying it so that it costs fewer tokens."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain
 
-_LONGEST = 400
+_LONGEST = 400  # characters in a passage
+_LONGEST_SENTENCE = 4 * _LONGEST
 LONG_TEXT = 40_000  # characters; a longer text is searched in blocks before it is split into passages
 _BLOCK = 1500
 # A boundary keeps its punctuation, so the pieces join back into the text. Initials end no sentence.
@@ -38,47 +41,64 @@ def _unescaped(match: re.Match[str]) -> str:
 
 def passages(text: str, longest: int = _LONGEST) -> list[str]:
     """Sentences, lines and records that join back into the text, none over `longest` characters."""
-    found, start = [], 0
-    for end in (*(match.end() for match in _BOUNDARY.finditer(text)), len(text)):
+    return [text[start:end] for start, end in _passage_spans(text, longest)]
+
+
+def _passage_spans(text: str, longest: int) -> Iterator[tuple[int, int]]:
+    start = 0
+    for end in chain(map(re.Match.end, _BOUNDARY.finditer(text)), [len(text)]):
         while end - start > longest:
             low, high = start + longest // 2, start + longest
             cut = text.rfind(",", low, high) + 1 or text.rfind(" ", low, high) + 1 or high
-            found.append(text[start:cut])
+            yield start, cut
             start = cut
         if end > start:
-            found.append(text[start:end])
+            yield start, end
             start = end
-    return found
 
 
-def blocks(text: str) -> list[str]:
-    """Stretches that join back into the text, ended with a line, record or sentence. Far quicker than passages."""
-    found, start = [], 0
-    while len(text) - start > _BLOCK:
-        low, high = start + _BLOCK // 2, start + _BLOCK
-        ends = (text.rfind(mark, low, high) + len(mark) for mark in ("\n", "},", ". ", "。", " "))
-        end = next((end for end in ends if end > low), high)
-        found.append(text[start:end])
-        start = end
-    return [*found, text[start:]]
+class Blocks:
+    """Stretches that join back into a text, each ended with a line, record or sentence. Far quicker than passages.
+
+    The text may be megabytes long, so a block is copied out only when it is asked for.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._edges = [0]
+        while len(text) - self._edges[-1] > _BLOCK:
+            self._edges.append(_end_of_block(text, self._edges[-1]))
+        self._edges.append(len(text))
+
+    def __len__(self) -> int:
+        return len(self._edges) - 1
+
+    def __getitem__(self, index: int) -> str:
+        return self._text[self._edges[index] : self._edges[index + 1]]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
 
 
-def sentence_spans(text: str) -> list[tuple[int, int]]:
+def _end_of_block(text: str, start: int) -> int:
+    low, high = start + _BLOCK // 2, start + _BLOCK
+    for mark in ("\n", "},", ". ", "。", " "):
+        if (position := text.rfind(mark, low, high)) >= 0:
+            return position + len(mark)
+    return high
+
+
+def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
     """Where each whole sentence or list item that says something starts and ends."""
-    spans: list[tuple[int, int]] = []
-    position = 0
-    for piece in passages(text, 4 * _LONGEST):
-        last = text[slice(*spans[-1])] if spans else ""
-        goes_on = len(last) < 4 * _LONGEST and _NOT_AN_END.search(last)
-        start = spans.pop()[0] if goes_on else position
-        position += len(piece)
-        spans.append((start, position))
-    trimmed = []
-    for start, end in spans:
+    start = 0
+    for _, end in _passage_spans(text, _LONGEST_SENTENCE):
         piece = text[start:end]
+        goes_on = end < len(text) and len(piece) < _LONGEST_SENTENCE and _NOT_AN_END.search(piece)
+        if goes_on:
+            continue
         if any(map(str.isalnum, piece)):
-            trimmed.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
-    return trimmed
+            yield end - len(piece.lstrip()), start + len(piece.rstrip())
+        start = end
 
 
 def sentences(text: str) -> list[str]:

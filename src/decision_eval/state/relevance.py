@@ -11,6 +11,8 @@ from itertools import accumulate
 from math import log
 from typing import NamedTuple
 
+from decision_eval.state.passages import Blocks
+
 _MAX_TERMS = 160
 _MAX_HITS = 1000  # passages per term; a commoner one tells little
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -55,11 +57,18 @@ def _terms(text: str) -> list[bytes]:
         elif not word.isascii():
             terms.append(word[: max(4, len(word) - 2)])
         elif word not in _STOP:
-            terms.append(" " + _SUFFIX.sub("", word)[:7] if word.isalpha() and len(word) > 3 else f" {word} ")
+            terms.append(_stem(word))
     unique = list(dict.fromkeys(terms))
     if len(unique) > _MAX_TERMS:
         unique.sort(key=lambda term: (term.strip().isalpha(), -len(term)))
     return [term.encode(errors="replace") for term in unique[:_MAX_TERMS]]
+
+
+def _stem(word: str) -> str:
+    """A space marks where a word must start or end, so a stem with none after it also finds longer forms."""
+    if word.isalpha() and len(word) > 3:
+        return " " + _SUFFIX.sub("", word)[:7]
+    return f" {word} "
 
 
 def figures_of(query: Query) -> list[bytes]:
@@ -71,8 +80,9 @@ def figures_of(query: Query) -> list[bytes]:
 class Corpus:
     """Passages made ready for searching. It remembers each search, so the targets of a session can share it."""
 
-    def __init__(self, passages: Sequence[str]) -> None:
+    def __init__(self, passages: Sequence[str] | Blocks) -> None:
         self.passages = passages
+        self.lengths = [len(passage) for passage in passages]
         encoded = [passage.lower().encode(errors="replace") for passage in passages]
         self._starts = list(accumulate((len(data) + 2 for data in encoded), initial=0))
         self._raw = b" " + b"  ".join(encoded) + b" "
@@ -118,22 +128,24 @@ class Ranking:
     def __init__(
         self, corpus: Corpus, query: Query, lifts: dict[int, float] | None = None, tuning: Tuning = DEFAULT_TUNING
     ) -> None:
-        passages = corpus.passages
-        self._passages, self._query, self._tuning = passages, query, tuning
+        self._lengths = corpus.lengths
+        self._query = query
+        self._tuning = tuning
+        total = len(corpus.lengths)
         self._weights: dict[bytes, float] = {}
-        self.terms: dict[int, list[bytes]] = {}
+        self.terms: dict[int, list[bytes]] = {}  # those of the query that each passage holds
         for term, weight in query.items():
             indices, count = corpus.holding(term)
             for index in indices:
                 self.terms.setdefault(index, []).append(term)
-            self._weights[term] = weight * log(1 + (max(len(passages) - count, 0) + 0.5) / (count + 0.5))
+            self._weights[term] = weight * log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
         self._naming = {figure: corpus.holding(figure)[0] for figure in figures_of(query)}
         scores = {index: self._match(index) for index in self.terms}
         self._lifts: dict[int, float] = {}
         best = max(scores.values(), default=1.0)
         for index in heapq.nlargest(100, scores, key=scores.__getitem__):
             for beside in (index - 1, index + 1):
-                if 0 <= beside < len(passages):
+                if 0 <= beside < total:
                     self._lifts[beside] = max(self._lifts.get(beside, 0), scores[index] * tuning.neighbour)
         for index, lift in (lifts or {}).items():
             self._lifts[index] = self._lifts.get(index, 0) + lift * best
@@ -142,7 +154,7 @@ class Ranking:
 
     def _match(self, index: int) -> float:
         weight = sum(map(self._weights.__getitem__, self.terms.get(index, ())))
-        return float(weight / max(len(self._passages[index]) / 100, 0.5) ** self._tuning.length)
+        return float(weight / max(self._lengths[index] / 100, 0.5) ** self._tuning.length)
 
     def __iter__(self) -> Iterator[int]:
         first: set[int] = set()
@@ -163,7 +175,7 @@ class Ranking:
                 heapq.heappush(heap, (fresh, index))
             else:
                 yield index
-        yield from (index for index in range(len(self._passages)) if index not in ranked)
+        yield from (index for index in range(len(self._lengths)) if index not in ranked)
 
     def keep(self, index: int) -> None:
         for term in self.terms.get(index, ()):

@@ -1,13 +1,16 @@
 """Evidence selection: the passages of a field that fit its budget, in their order and under their source."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
-from decision_eval.state.passages import LONG_TEXT, blocks, passages
+from decision_eval.state.passages import LONG_TEXT, Blocks, passages
 from decision_eval.state.relevance import DEFAULT_TUNING, Corpus, Query, Ranking, Tuning, query_of
 
 GAP = " […] "
 _REPEAT = 60  # a shorter passage, such as a status line, may mean something new each time
+_OPENING = 3  # passages at the start of a source, which hold its title or arguments
+_LIFTED = 20  # passages that a source's own lift reaches
 _GIVE_UP = 40  # passages in a row that did not fit
 
 
@@ -34,61 +37,89 @@ def select(
     tuning: Tuning = DEFAULT_TUNING,
 ) -> Selection:
     """`sources` come in the order in which leftover room is spent on them."""
-    texts, places, lifts, counts = _unique_passages(sources, split, tuning)
-    ranking = Ranking(Corpus(texts), query, lifts, tuning)
-    gap, kept, opened, misses = cost(GAP), set[int](), set[int](), 0
+    found = _Passages(sources, split, tuning)
+    ranking = Ranking(Corpus(found.texts), query, found.lifts, tuning)
+    gap = cost(GAP)
+    kept: set[int] = set()
+    opened: set[int] = set()  # the sources whose keys are paid for
+    misses = 0
     for index in ranking:
-        owner, place = places[index]
-        joins = sum(near in kept and places[near] == (owner, place + near - index) for near in (index - 1, index + 1))
-        joins += (place == 0) + (place == counts[owner] - 1)
-        price = cost(texts[index]) + gap * (1 - joins) + (0 if owner in opened else key_cost(sources[owner].key) + gap)
-        if price <= budget:
-            budget, misses = budget - price, 0
-            kept.add(index)
-            opened.add(owner)
-            ranking.keep(index)
-        elif (misses := misses + 1) > _GIVE_UP:
-            break
-
-    pieces: dict[int, list[str]] = {}
-    following: dict[int, int] = {}
-    for index in sorted(kept):
-        owner, place = places[index]
-        pieces.setdefault(owner, []).append(("" if place == following.get(owner, 0) else GAP) + texts[index])
-        following[owner] = place + 1
-    selected = [
-        Source(sources[owner].key, ("".join(parts) + ("" if following[owner] == counts[owner] else GAP)).strip())
-        for owner, parts in pieces.items()
-    ]
-    dropped = sum(map(len, texts)) - sum(len(texts[index]) for index in kept)
-    return Selection(selected, dropped, ranking.related(kept))
+        owner = found.places[index].owner
+        price = cost(found.texts[index]) + gap * found.new_gaps(index, kept)
+        if owner not in opened:
+            price += key_cost(sources[owner].key) + gap
+        if price > budget:
+            misses += 1
+            if misses > _GIVE_UP:
+                break
+            continue
+        budget -= price
+        misses = 0
+        kept.add(index)
+        opened.add(owner)
+        ranking.keep(index)
+    dropped = sum(map(len, found.texts)) - sum(len(found.texts[index]) for index in kept)
+    return Selection(found.joined(kept), dropped, ranking.related(kept))
 
 
-def _unique_passages(
-    sources: Sequence[Source], split: Callable[[str], list[str]], tuning: Tuning
-) -> tuple[list[str], list[tuple[int, int]], dict[int, float], list[int]]:
-    texts: list[str] = []
-    places: list[tuple[int, int]] = []
-    lifts: dict[int, float] = {}
-    counts, seen = [], set()
-    for owner, source in enumerate(sources):
-        pieces = split(source.text)
-        counts.append(len(pieces))
-        previous = None
-        for place, text in enumerate(pieces):
-            if text in seen or text == previous:
-                continue
-            if len(text) >= _REPEAT:
-                seen.add(text)
-            lift = source.lift if place < 20 else 0
-            if len(pieces) > 3 and place < 3:
-                lift += tuning.opening / (place + 1)
-            if lift:
-                lifts[len(texts)] = lift
-            previous = text
-            texts.append(text)
-            places.append((owner, place))
-    return texts, places, lifts, counts
+class _Place(NamedTuple):
+    owner: int  # the source's index
+    number: int  # among that source's passages, from 0
+
+
+class _Passages:
+    """The passages of several sources in one list, without repeats."""
+
+    def __init__(self, sources: Sequence[Source], split: Callable[[str], list[str]], tuning: Tuning) -> None:
+        self._sources = sources
+        self._counts: list[int] = []  # of each source's passages, with its repeats
+        self.texts: list[str] = []
+        self.places: list[_Place] = []
+        self.lifts: dict[int, float] = {}
+        seen = set()
+        for owner, source in enumerate(sources):
+            pieces = split(source.text)
+            self._counts.append(len(pieces))
+            previous = None
+            for number, text in enumerate(pieces):
+                if text in seen or text == previous:
+                    continue
+                if len(text) >= _REPEAT:
+                    seen.add(text)
+                lift = source.lift if number < _LIFTED else 0
+                if len(pieces) > _OPENING and number < _OPENING:
+                    lift += tuning.opening / (number + 1)
+                if lift:
+                    self.lifts[len(self.texts)] = lift
+                previous = text
+                self.texts.append(text)
+                self.places.append(_Place(owner, number))
+
+    def new_gaps(self, index: int, kept: set[int]) -> int:
+        """How many more gap marks keeping a passage takes. It splits a gap in two, unless it lies at an edge of it."""
+        owner, number = self.places[index]
+        gaps = 1
+        if number == 0 or (index - 1 in kept and self.places[index - 1] == (owner, number - 1)):
+            gaps -= 1
+        if number == self._counts[owner] - 1 or (index + 1 in kept and self.places[index + 1] == (owner, number + 1)):
+            gaps -= 1
+        return gaps
+
+    def joined(self, kept: set[int]) -> list[Source]:
+        """Each source's kept passages, with a mark wherever something is missing."""
+        selected = []
+        for owner, indices in groupby(sorted(kept), key=lambda index: self.places[index].owner):
+            pieces = []
+            following = 0
+            for index in indices:
+                if self.places[index].number != following:
+                    pieces.append(GAP)
+                pieces.append(self.texts[index])
+                following = self.places[index].number + 1
+            if following != self._counts[owner]:
+                pieces.append(GAP)
+            selected.append(Source(self._sources[owner].key, "".join(pieces).strip()))
+        return selected
 
 
 def narrowed(blocks: Corpus, query: Query, characters: int) -> tuple[str, int, bool]:
@@ -102,9 +133,10 @@ def narrowed(blocks: Corpus, query: Query, characters: int) -> tuple[str, int, b
     for index in ranking:
         if characters <= 0:
             break
-        if blocks.passages[index] not in seen:
-            seen.add(blocks.passages[index])
-            characters -= len(blocks.passages[index])
+        block = blocks.passages[index]
+        if block not in seen:
+            seen.add(block)
+            characters -= len(block)
             kept.add(index)
             ranking.keep(index)
     pieces = []
@@ -121,7 +153,7 @@ def narrowed(blocks: Corpus, query: Query, characters: int) -> tuple[str, int, b
 def closest(text: str, evidence: Sequence[str]) -> str | None:
     """The passage of the evidence that shares most with a text."""
     query = query_of(text)
-    near = (narrowed(Corpus(blocks(each)), query, LONG_TEXT)[0] if len(each) > LONG_TEXT else each for each in evidence)
+    near = (narrowed(Corpus(Blocks(each)), query, LONG_TEXT)[0] if len(each) > LONG_TEXT else each for each in evidence)
     pieces = [piece for source in near for piece in passages(source)]
     ranking = Ranking(Corpus(pieces), query, tuning=DEFAULT_TUNING._replace(neighbour=0))
     return pieces[next(iter(ranking))].strip() if ranking.terms else None

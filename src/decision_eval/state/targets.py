@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from decision_eval.state.passages import LONG_TEXT
+from decision_eval.state.evidence import Evidence
 from decision_eval.state.relevance import Corpus
-from decision_eval.state.select import Source
 from decision_eval.traces.model import HISTORY_TURNS, Reference, Session, ToolCall, Turn
 from decision_eval.traces.values import as_text
 
@@ -15,17 +14,8 @@ if TYPE_CHECKING:
     from decision_eval.state.history import History
 
 Level = Literal["TRACE", "TOOL_CALL", "SESSION"]
+Day = tuple[str | None, int, int]  # the year as written, if it is; the month; the day
 _NANOSECONDS_A_DAY = 86_400 * 10**9
-
-
-class LongTexts(dict[str, str]):
-    """One copy of each, however many targets and fields show it."""
-
-    def shared(self, sources: list[Source]) -> list[Source]:
-        for index, (key, text, lift) in enumerate(sources):
-            if len(text) > LONG_TEXT:
-                sources[index] = Source(key, self.setdefault(text, text), lift)
-        return sources
 
 
 @dataclass(slots=True)
@@ -36,8 +26,10 @@ class Memo:
     passages: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # by text and longest passage
     blocks: dict[str, Corpus] = field(default_factory=dict)
     tokens: dict[str, int] = field(default_factory=dict)
-    evidence: dict[int, bytes] = field(default_factory=dict)  # a digest, by the turn's identity
-    long_texts: LongTexts = field(default_factory=LongTexts)
+    days: dict[str, set[Day]] = field(default_factory=dict)  # the dates in a text
+    digests: dict[int, bytes] = field(default_factory=dict)  # by the turn's identity
+    long_texts: dict[str, str] = field(default_factory=dict)  # one copy of each, however many fields show it
+    evidence: Evidence = field(default_factory=Evidence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +94,7 @@ class Target:
         if self.session.is_row:
             return ""
         turns = self.scope if self.level == "SESSION" else (self.turn, *self.earlier()[0])
-        known = self.memo.evidence
+        known = self.memo.digests
         for turn in turns:
             if id(turn) not in known:
                 known[id(turn)] = _turn_digest(turn)

@@ -5,6 +5,7 @@ one token. A piece that is not is counted by longest match, plus a margin becaus
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from hashlib import blake2s
 from json.encoder import encode_basestring
@@ -14,6 +15,7 @@ from pathlib import Path
 FILTER_PATH = Path(__file__).with_name("tokens.bloom")
 FILTER_BITS = 4 * 2**20
 _LONGEST_TOKEN = 24
+_REMEMBERED = 20_000  # answers of the filter, and costs of pieces
 _LETTER = r"(?:[^\W\d_]|[\u0900-\u0963\u0981-\u09d7\u0b82-\u0bd7\u0e31-\u0e3a\u0e47-\u0e4e])"  # with vowel signs
 _PIECE = re.compile(
     rf"'(?i:[stmd]|re|ve|ll)|(?:[^\r\n\w]|_)?(?:[a-zA-Z]{{1,48}}+(?![^\x00-\x7f])|{_LETTER}{{1,48}})"
@@ -21,8 +23,9 @@ _PIECE = re.compile(
 )
 
 
-def filter_positions(token: bytes) -> list[int]:
-    return [word % FILTER_BITS for word in memoryview(blake2s(token).digest()).cast("I")]
+def filter_positions(token: bytes) -> Iterator[int]:
+    for word in memoryview(blake2s(token).digest()).cast("I"):
+        yield word % FILTER_BITS
 
 
 @cache
@@ -32,12 +35,14 @@ def _filter() -> bytes:
 
 class _Known(dict[bytes, bool]):
     def __missing__(self, token: bytes) -> bool:
-        bits, known = _filter(), True
+        bits = _filter()
+        known = True
         for position in filter_positions(token):
-            if not bits[position >> 3] >> (position & 7) & 1:
+            byte, bit = divmod(position, 8)
+            if not bits[byte] & (1 << bit):
                 known = False
                 break
-        if len(self) > 20_000:
+        if len(self) > _REMEMBERED:
             self.clear()
         self[token] = known
         return known
@@ -48,23 +53,32 @@ class _Costs(dict[str, float]):
         data = piece.encode(errors="replace")
         if piece[0].isdecimal():
             return len(data)  # every digit is a token
-        count = start = 0
-        if len(data) <= _LONGEST_TOKEN and _known[data]:
-            count, start = 1, len(data)
-        gap = 3 if piece.isascii() else 6
-        while start < len(data):
-            # Growing a match, and giving up after a short gap, asks the filter least and so meets few false positives.
-            end = probe = start + 1
-            while probe < min(len(data), end + gap, start + _LONGEST_TOKEN):
-                probe += 1
-                end = probe if _known[data[start:probe]] else end
-            count, start = count + 1, end
-        if len(self) > 20_000:
-            self.clear()
+        count = _longest_matches(data, gap=3 if piece.isascii() else 6)
         cost = 1 if count == 1 else min(len(data), count * 1.13 + 0.7)
-        # No word is this long, and repeated letters merge worse than longest match suggests.
-        self[piece] = cost = max(cost, len(piece) * 0.6) if len(piece) >= 32 and piece[-1].isalpha() else cost
+        if len(piece) >= 32 and piece[-1].isalpha():
+            # No word is this long, and repeated letters merge worse than longest match suggests.
+            cost = max(cost, len(piece) * 0.6)
+        if len(self) > _REMEMBERED:
+            self.clear()
+        self[piece] = cost
         return cost
+
+
+def _longest_matches(data: bytes, *, gap: int) -> int:
+    """Growing a match, and giving up after a short `gap`, asks the filter least and so meets few false positives."""
+    if len(data) <= _LONGEST_TOKEN and _known[data]:
+        return 1
+    count = start = 0
+    while start < len(data):
+        end = start + 1
+        for probe in range(start + 2, min(len(data), start + _LONGEST_TOKEN) + 1):
+            if probe > end + gap:
+                break
+            if _known[data[start:probe]]:
+                end = probe
+        count += 1
+        start = end
+    return count
 
 
 _known = _Known()
