@@ -1,26 +1,33 @@
 """The Lambda's memory on the largest events, and how its CPU time grows with a session's turns."""
 
 import json
-import sys
 import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.harness import INVOKE, backend, heading, measure, row, session, timed
+from benchmarks.harness import INVOKE, LAYER, backend, heading, measure, row, session, timed
 from decision_eval import Judge
-from tests.support.large_events import PLACES, SHAPES, large_event
+from tests.support.large_events import CROWDS, PLACES, SHAPES, crowded_event, large_event
 
 
 def memory():
-    heading("4.7 MB of", *(f"in the {place}" for place in PLACES))
+    """With a judge that flags everything, so that every stage and follow-up is made."""
     with tempfile.TemporaryDirectory() as folder, backend() as env:
-        path, env = Path(folder, "event.json"), env | {"DECISION_EVAL_STORE": "dynamodb://records"}
+        path = Path(folder, "event.json")
+        env |= {"DECISION_EVAL_STORE": "dynamodb://records", "DECISION_EVAL_MODEL": "unsure"}
+
+        def usage(event):
+            path.write_text(json.dumps(event, ensure_ascii=False))
+            assert path.stat().st_size <= 6 * 2**20
+            used = measure(LAYER, "-c", INVOKE, path, env=env)
+            return f"{used.megabytes:.0f} MB, {used.cpu:.1f} s"
+
+        heading("6 MB of", *(f"in the {place}" for place in PLACES))
         for shape in SHAPES:
-            usages = []
-            for place in PLACES:
-                path.write_text(json.dumps(large_event(shape, place), ensure_ascii=False))
-                usages.append(measure(sys.executable, "-c", INVOKE, path, env=env))
-            row(shape, *(f"{usage.megabytes:.0f} MB, {usage.cpu:.1f} s" for usage in usages))
+            row(shape, *(usage(large_event(shape, place)) for place in PLACES))
+        heading("6 MB of", "Peak memory and CPU")
+        for crowd in CROWDS:
+            row(crowd, usage(crowded_event(crowd)))
 
 
 def long_sessions():

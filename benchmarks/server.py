@@ -4,6 +4,7 @@
 
 It prints its port, and speaks TLS if given a certificate with its key.
 Its answers are constant, and its table keeps nothing, so every request is a first one.
+They approve, but the model `unsure` flags everything, which makes the most work.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ import ssl
 import sys
 from functools import cache
 
-from tests.support.stand_in import approving
+from tests.support.stand_in import approving, doubting
 
 DELAY = float(sys.argv[1]) if __name__ == "__main__" else 0
 received = []  # the bodies of System One requests, once /keep has been called
@@ -20,9 +21,9 @@ keeping = False
 
 
 @cache
-def answers(questions: bytes) -> bytes:
+def answers(questions: bytes, unsure: bool) -> bytes:
     asked = json.JSONDecoder().raw_decode(questions.decode().lstrip())[0]
-    given = {key: approving(key, question, None) for key, question in asked.items()}
+    given = {key: (doubting if unsure else approving)(key, question, None) for key, question in asked.items()}
     for answer in given.values():
         if "probabilities" in answer:
             answer |= {"choice": max(answer["probabilities"], key=answer["probabilities"].get), "confidence": 0.9}
@@ -53,7 +54,7 @@ class Connection(asyncio.Protocol):
         else:
             if keeping:
                 received.append(body)
-            reply = answers(body.rpartition(b'"questions":')[2])
+            reply = answers(body.rpartition(b'"questions":')[2], body.startswith(b'{"model":"unsure"'))
             asyncio.get_running_loop().call_later(DELAY, self.reply, reply) if DELAY else self.reply(reply)
 
     def reply(self, body):

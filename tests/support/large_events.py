@@ -6,6 +6,7 @@ import random
 
 from tests.support import spans
 
+SIZE = 6_000_000  # Lambda takes events of up to 6 MiB
 _WORDS = (spans.ROOT / "LICENSE").read_text().split()
 
 
@@ -47,7 +48,7 @@ def text_of(shape, size):
     return f"[{text}0]" if shape == "JSON" else text
 
 
-def large_event(shape, place="result", size=4_700_000):
+def large_event(shape, place="result", size=SIZE):
     """A SESSION event whose first turn holds one large text, and has four more turns after it."""
     texts = dict.fromkeys(PLACES, "Look up order 7.") | {place: text_of(shape, size)}
     call = ("search", {"query": texts["arguments"]}, texts["result"])
@@ -55,3 +56,35 @@ def large_event(shape, place="result", size=4_700_000):
     for n in range(2, 6):
         own += spans.turn(n, f"And the license of order {n}?", f"Order {n}41 is under the Apache License.")
     return spans.event(own, "SESSION")
+
+
+def _tiny_records(size):
+    call = ("save", json.dumps({"rows": [{"n": n % 10} for n in range(size // 10)]}, separators=(",", ":")), "Saved.")
+    return spans.turn(1, "Save the rows.", "They are saved.", call)
+
+
+def _tiny_results(size):
+    call = ("load", {}, json.dumps([{"n": n % 10} for n in range(size // 10)], separators=(",", ":")))
+    return spans.turn(1, "Load the rows.", "There are 7 kinds.", call)
+
+
+def _many_calls(size):
+    calls = [("search", {"page": n}, f"Order {n} has shipped.") for n in range(size // 450)]
+    return spans.turn(1, "Check all my orders.", "All have shipped.", *calls)
+
+
+def _many_turns(size):
+    return [span for n in range(1, size // 640) for span in spans.turn(n, f"And order {n}?", f"Order {n} shipped.")]
+
+
+# Each gives the spans of a session whose size comes from many small things.
+CROWDS = {
+    "tiny records as arguments": _tiny_records,
+    "tiny records as a result": _tiny_results,
+    "calls in one turn": _many_calls,
+    "turns": _many_turns,
+}
+
+
+def crowded_event(crowd, size=SIZE):
+    return spans.event(CROWDS[crowd](size), "SESSION")

@@ -32,6 +32,12 @@ def approving(ask_id, question, state):
     return leaning(question, options(question)[-1 if ask_id == "helpfulness" else 0])
 
 
+def doubting(ask_id, question, state):
+    if question["type"] == "noul":
+        return leaning(question, "true", 0.5)
+    return leaning(question, options(question)[0], 1 / len(options(question)))
+
+
 @dataclass
 class Raw:
     """A reply as it goes on the wire. `how` is one of: whole, hang, reset, drip_head, drip_body."""
