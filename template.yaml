@@ -375,7 +375,7 @@ Resources:
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: !GetAtt LogGroup.Arn
           - Effect: Allow
-            Action: [dynamodb:GetItem, dynamodb:UpdateItem, dynamodb:PutItem, dynamodb:BatchWriteItem]
+            Action: [dynamodb:BatchGetItem, dynamodb:UpdateItem, dynamodb:PutItem, dynamodb:BatchWriteItem]
             Resource: !GetAtt Table.Arn
           - !If
             - UsesJev

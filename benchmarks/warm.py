@@ -24,11 +24,11 @@ class Free:
     def ask(self, state, asks, deadline):
         return Reply("free", {key: even(ask.options) for key, ask in asks.items()})
 
-    def answers(self, state_key):
+    def answers(self, state_keys):
         return {}
 
-    def settle(self, state_key, slots, expires):
-        return slots
+    def settle(self, offers):
+        return {}
 
     def put(self, records):
         pass

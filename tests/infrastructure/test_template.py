@@ -59,7 +59,7 @@ FEATURES = [
     {"Cascade": "true", "AgentLogGroups": "/aws/a,/aws/b", **JUDGES},
     {"BatchBucket": "traces", "AlarmTopicArn": "arn:aws:sns:us-east-1:123456789012:alarms"},
 ]
-JUDGING = {f"dynamodb:{name}" for name in ("GetItem", "UpdateItem", "PutItem", "BatchWriteItem")} | {
+JUDGING = {f"dynamodb:{name}" for name in ("BatchGetItem", "UpdateItem", "PutItem", "BatchWriteItem")} | {
     "logs:CreateLogStream",
     "logs:PutLogEvents",
 }

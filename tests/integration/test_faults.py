@@ -220,7 +220,7 @@ def test_a_damaged_stored_answer_is_never_a_pass(server, stored_answer):
     lambda_handler(event(spans_of(1)), context("groundedness"))
     store = runtime.pipeline().store
     answers = store.answers
-    store.answers = lambda key: dict.fromkeys(answers(key), stored_answer)
+    store.answers = lambda keys: {key: dict.fromkeys(slots, stored_answer) for key, slots in answers(keys).items()}
     assert lambda_handler(event(spans_of(1)), context("groundedness"))["errorCode"] == "STORE_ERROR"
 
 

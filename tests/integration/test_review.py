@@ -100,7 +100,7 @@ def test_only_the_token_this_host_and_this_origin_are_served(path):
 def test_what_keeps_it_from_starting_says_what_to_do(server):
     write("a.json", turn(1, "q", "a"))
     assert "do `decision-eval run` first" in cli("review", "a.json").err
-    open_store("decision-eval.db").answers("any")
+    open_store("decision-eval.db").answers(["any"])
     assert "the store is empty; do `decision-eval run a.json` first" in cli("review", "a.json").err
     cli("run", write("other.json", turn(2, "q", "a", session="s2")))
     with socket.create_server(("127.0.0.1", 0)) as taken:

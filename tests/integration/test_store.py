@@ -12,6 +12,7 @@ import pytest
 
 from decision_eval.records.record import Query, Record
 from decision_eval.store import open_store
+from decision_eval.store.protocol import Offer
 from tests.support.command import cli
 from tests.support.spans import ROOT, conversation, write
 from tests.support.stand_in import Raw
@@ -45,11 +46,19 @@ def by_id(records):
 
 def test_the_first_answer_in_each_slot_stays_until_it_expires(location):
     store = open_store(location)
-    assert store.settle("k", {"a": "1"}, None) == {"a": "1"}
-    assert store.settle("k", {"a": "2", "b": "3"}, None) == store.answers("k") == {"a": "1", "b": "3"}
-    store.settle("old", {"a": "1", "b": "1"}, time.time() - 5)
-    assert store.answers("old") == {}
-    assert store.settle("old", {"a": "2"}, time.time() + 60) == store.answers("old") == {"a": "2"}
+    assert store.settle([Offer("k", {"a": "1"}, None)]) == {"k": {"a": "1"}}
+    both = {"k": {"a": "1", "b": "3"}, "new": {"a": "4"}}
+    assert store.settle([Offer("k", {"a": "2", "b": "3"}, None), Offer("new", {"a": "4"}, None)]) == both
+    store.settle([Offer("old", {"a": "1", "b": "1"}, time.time() - 5)])
+    assert store.answers(["old", "k", "absent", "new"]) == both
+    assert store.settle([Offer("old", {"a": "2"}, time.time() + 60)]) == store.answers(["old"]) == {"old": {"a": "2"}}
+
+
+def test_more_states_than_one_batch_holds_are_all_settled_and_found(location):
+    store = open_store(location)
+    wanted = {f"k{n}": {"a": str(n)} for n in range(105)}
+    assert store.settle([Offer(key, slots, None) for key, slots in wanted.items()]) == wanted
+    assert store.answers(list(wanted)) == wanted
 
 
 def test_records_are_read_by_time_and_session(location):

@@ -35,6 +35,7 @@ SHAPES = {
     "one-letter lines": lambda chance: chance.choice("abcdefg") + "\n",
     "unbroken": lambda chance: base64.b32encode(chance.randbytes(50)).decode() + "😀",
 }
+_HOLD_JSON = {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.call.arguments"}
 PLACES = ("result", "answer", "user", "system", "arguments")
 
 
@@ -50,11 +51,25 @@ def text_of(shape, size):
 
 def large_event(shape, place="result", size=SIZE):
     """A SESSION event whose first turn holds one large text, and has four more turns after it."""
-    texts = dict.fromkeys(PLACES, "Look up order 7.") | {place: text_of(shape, size)}
+    text = text_of(shape, size)
+    # Escapes that stand in an attribute's JSON are escaped again in the event.
+    excess = len(_as_sent(_event_with(text, place))) / size
+    return _event_with(text_of(shape, int(size / excess)), place)
+
+
+def _as_sent(event):
+    return json.dumps(event, ensure_ascii=False).encode()
+
+
+def _event_with(text, place):
+    texts = dict.fromkeys(PLACES, "Look up order 7.") | {place: text}
     call = ("search", {"query": texts["arguments"]}, texts["result"])
     own = spans.turn(1, texts["user"], texts["answer"], call, system=texts["system"])
     for n in range(2, 6):
         own += spans.turn(n, f"And the license of order {n}?", f"Order {n}41 is under the Apache License.")
+    for span in own:
+        for key in span["attributes"].keys() & _HOLD_JSON:  # unescaped, a text takes the most memory for its size
+            span["attributes"][key] = json.dumps(json.loads(span["attributes"][key]), ensure_ascii=False)
     return spans.event(own, "SESSION")
 
 
@@ -69,20 +84,23 @@ def _tiny_results(size):
 
 
 def _many_calls(size):
-    calls = [("search", {"page": n}, f"Order {n} has shipped.") for n in range(size // 450)]
+    """With the turn's own checks, as many as an invocation takes."""
+    calls = [("search", {"page": n}, f"Order {n} has shipped.".ljust(size // 10_000 - 440, ".")) for n in range(9_990)]
     return spans.turn(1, "Check all my orders.", "All have shipped.", *calls)
 
 
 def _many_turns(size):
-    return [span for n in range(1, size // 640) for span in spans.turn(n, f"And order {n}?", f"Order {n} shipped.")]
+    chance = random.Random(0)
+    answers = ("".join(_prose(chance) for _ in range(100))[: size // 2_500 - 600] for _ in range(2_499))
+    return [span for n, answer in enumerate(answers, 1) for span in spans.turn(n, f"And order {n}?", answer)]
 
 
 # Each gives the spans of a session whose size comes from many small things.
 CROWDS = {
     "tiny records as arguments": _tiny_records,
     "tiny records as a result": _tiny_results,
-    "calls in one turn": _many_calls,
-    "turns": _many_turns,
+    "9,990 calls in one turn": _many_calls,
+    "2,499 turns": _many_turns,
 }
 
 

@@ -14,6 +14,7 @@ from decision_eval.traces.sessions import by_trace, near_event_limit, read_sessi
 from decision_eval.traces.spans import RawSpan, span_id_of
 from decision_eval.traces.values import as_dict, as_list, hex_id, short_name
 
+MAX_CHECKS = 10_000  # all their records are held until the result is made
 _WITHIN: dict[Level, tuple[Level, ...]] = {
     "SESSION": ("SESSION", "TRACE", "TOOL_CALL"),
     "TRACE": ("TRACE", "TOOL_CALL"),
@@ -45,25 +46,34 @@ def read_event(event: Any, function_arn: str, config: Config) -> tuple[checks.Wo
     references = read_references(event.get("evaluationReferenceInputs"))
     session = read_session(traces, references=references, keep_attributes=config.file.keep_attributes, only=trace_id)
     if trace_id and span_id:
-        return checks.for_span(session, evaluator, trace_id, span_id), level
-    if trace_id:
-        return checks.for_trace(session, evaluator, trace_id), level
-    if not session.turns:
+        work = checks.for_span(session, evaluator, trace_id, span_id)
+    elif trace_id:
+        work = checks.for_trace(session, evaluator, trace_id)
+    elif session.turns:
+        work = checks.for_session(replace(session, maybe_incomplete=near_event_limit(spans)), evaluator)
+    else:
         raise InputError(
             "the session has no agent, model or tool span; instrument the agent (docs/traces.md)", ErrorCode.NO_CONTENT
         )
-    return checks.for_session(replace(session, maybe_incomplete=near_event_limit(spans)), evaluator), level
+    if len(work.checks) > MAX_CHECKS:
+        raise InputError(
+            f"the event needs {len(work.checks):,} checks, and one invocation makes at most {MAX_CHECKS:,}; "
+            "judge this session with `decision-eval run`",
+            ErrorCode.INPUT_TOO_LARGE,
+        )
+    return work, level
 
 
 def _evaluator(event: dict[str, Any], function_arn: str, level: Level, config: Config) -> Evaluator:
     """By alias first, because AgentCore does not always send `evaluatorName`."""
-    qualifier = "".join(function_arn.split(":")[7:8])
+    qualifier = "".join(function_arn.split(":")[7:8])  # what follows arn:aws:lambda:REGION:ACCOUNT:function:NAME
     name = "" if qualifier == "$LATEST" or qualifier.isdigit() else qualifier
     if not name and (stated := short_name(event.get("evaluatorName"))):
         name = stated.removeprefix(os.environ.get("DECISION_EVAL_NAME_PREFIX", "decision_eval") + "_")
     evaluator = config.evaluator(name or DEFAULT_EVALUATORS[level])
     questions = tuple(question for question in evaluator.questions if question.level in _WITHIN[level])
-    if not questions or (evaluator.name in DEFAULT_EVALUATORS.values() and evaluator.name != DEFAULT_EVALUATORS[level]):
+    is_another_levels = evaluator.name in DEFAULT_EVALUATORS.values() and evaluator.name != DEFAULT_EVALUATORS[level]
+    if not questions or is_another_levels:
         raise ConfigError(
             f"evaluator {evaluator.name} does not work at level {level}; correct its Level", ErrorCode.WRONG_LEVEL
         )

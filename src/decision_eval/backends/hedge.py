@@ -7,7 +7,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from decision_eval.base.deadline import Deadline, in_background
+from decision_eval.base.deadline import Deadline, report_to
 from decision_eval.base.errors import BackendTimeout, Transient
 
 T = TypeVar("T")
@@ -40,14 +40,11 @@ def _first_answer(attempt: Callable[[float], T], deadline: Deadline) -> T:
     """The result of whichever attempt succeeds first. Each wait for another is twice as long as the last."""
     outcomes: SimpleQueue[tuple[T] | Exception] = SimpleQueue()
 
-    def run() -> None:
-        try:
-            outcomes.put((attempt(deadline.remaining()),))
-        except Exception as error:  # raised again in the caller's thread
-            outcomes.put(error)
+    def once() -> T:
+        return attempt(deadline.remaining())
 
     patience = max(_LEAST_PATIENCE, min(PATIENCE, deadline.remaining() / 2))
-    in_background(run)
+    report_to(outcomes, once)
     still_open = 1
     while True:
         try:
@@ -55,7 +52,7 @@ def _first_answer(attempt: Callable[[float], T], deadline: Deadline) -> T:
         except Empty:
             if deadline.remaining() <= 0:
                 raise BackendTimeout from None
-            in_background(run)
+            report_to(outcomes, once)
             still_open += 1
             patience *= 2
             continue

@@ -15,7 +15,8 @@ from decision_eval.base.errors import DecisionEvalError
 
 _QUICK = Config(connect_timeout=2, read_timeout=3, retries={"mode": "standard", "total_max_attempts": 3})
 _CONFIGS = {
-    "dynamodb": _QUICK.merge(Config(max_pool_connections=64)),
+    # The service checks requests too, and botocore's own check is a tenth of the CPU of each.
+    "dynamodb": _QUICK.merge(Config(max_pool_connections=64, parameter_validation=False)),
     "sqs": _QUICK,
     "secretsmanager": _QUICK,
     # Evaluate is billed and slow. Repeating a call that timed out would pay twice.

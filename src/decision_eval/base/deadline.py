@@ -8,7 +8,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
@@ -70,19 +70,37 @@ def in_background(work: Callable[[], None]) -> None:
 
 def within(seconds: float, work: Callable[[], T]) -> T:
     """The result of `work`, or TimeoutError."""
-    outcome: SimpleQueue[tuple[T] | Exception] = SimpleQueue()
+    try:
+        return _result(_begun(work).get(timeout=min(max(seconds, 0), 86_400)))
+    except Empty:
+        raise TimeoutError from None
+
+
+def together(works: Sequence[Callable[[], T]]) -> list[T]:
+    """The results of some works, done side by side. The first is done on this thread."""
+    others = [_begun(work) for work in works[1:]]
+    return [works[0](), *(_result(outcome.get()) for outcome in others)]
+
+
+def report_to(outcomes: "SimpleQueue[tuple[T] | Exception]", work: Callable[[], T]) -> None:
+    """Start `work`, which puts its result or its exception on the queue."""
 
     def run() -> None:
         try:
-            outcome.put((work(),))
+            outcomes.put((work(),))
         except Exception as error:  # raised again in the caller's thread
-            outcome.put(error)
+            outcomes.put(error)
 
     in_background(run)
-    try:
-        result = outcome.get(timeout=min(max(seconds, 0), 86_400))
-    except Empty:
-        raise TimeoutError from None
-    if isinstance(result, Exception):
-        raise result
-    return result[0]
+
+
+def _begun(work: Callable[[], T]) -> "SimpleQueue[tuple[T] | Exception]":
+    outcome: SimpleQueue[tuple[T] | Exception] = SimpleQueue()
+    report_to(outcome, work)
+    return outcome
+
+
+def _result(outcome: tuple[T] | Exception) -> T:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome[0]

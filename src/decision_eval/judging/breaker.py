@@ -30,8 +30,7 @@ class Breaker:
         self._outage = None
 
     def failed(self, error: DecisionEvalError) -> None:
-        is_own_refusal = error is self._outage
-        if is_own_refusal or not isinstance(error, BackendError) or error.code not in OUTAGES:
+        if not isinstance(error, BackendError) or error.code not in OUTAGES:
             return
         self._failures += 1
         if self._failures >= FAILURES_IN_A_ROW:

@@ -30,9 +30,8 @@ class Work(NamedTuple):
 
 def for_session(session: Session, evaluator: Evaluator) -> Work:
     """Every turn and tool call, and the session itself."""
-    memo, questions = Memo(), evaluator.questions
-    if session.is_row:
-        questions = _for_row(session, evaluator)
+    memo = Memo()
+    questions = _for_row(session, evaluator) if session.is_row else evaluator.questions
     by_turn = _turn_by_turn(session) if session.whole else session
     checks = [check for index in range(len(by_turn.turns)) for check in _turn(by_turn, index, questions, memo)]
     checks += [Check(Target(session, "SESSION", memo=memo), q) for q in questions if q.level == "SESSION"]
@@ -41,7 +40,8 @@ def for_session(session: Session, evaluator: Evaluator) -> Work:
 
 def for_trace(session: Session, evaluator: Evaluator, trace_id: str) -> Work:
     """A turn, and its tool calls if the evaluator asks about them."""
-    memo, indices = Memo(), _turns_of(session, trace_id)
+    memo = Memo()
+    indices = _turns_of(session, trace_id)
     checks = [check for index in indices for check in _turn(session, index, evaluator.questions, memo)]
     return Work(session, evaluator, checks or _no_call(session, indices[-1], evaluator.questions))
 
@@ -66,19 +66,17 @@ def for_saved(saved: "SavedSessions", config: Config, chosen: Evaluator | None) 
     usual = chosen or config.evaluator("session")
     for session in saved:
         name = None if chosen else session.question
+        known = (*config.names, *config.evaluator_names) if name else ()
         if not name:
             yield for_session(session, usual)
-        elif known := next(
-            (each for each in (name, name.lower()) if each in (*config.names, *config.evaluator_names)), None
-        ):
-            yield for_session(session, config.evaluator(known))
+        elif name in known:
+            yield for_session(session, config.evaluator(name))
+        elif name.lower() in known:
+            yield for_session(session, config.evaluator(name.lower()))
         else:  # not quoted: other tools' rows keep the user's own words under this key
             cure = f"put the request in `user`; {suggestion(name, config.names)}"
-            saved.problems.append(
-                InputError(
-                    f"row {session.session_id}: `question` names no question; {cure}", ErrorCode.UNKNOWN_QUESTION
-                )
-            )
+            problem = f"row {session.session_id}: `question` names no question; {cure}"
+            saved.problems.append(InputError(problem, ErrorCode.UNKNOWN_QUESTION))
 
 
 def _turn_by_turn(row: Session) -> Session:
@@ -111,9 +109,11 @@ def _turn(session: Session, index: int, questions: Sequence[Question], memo: Mem
     target = Target(session, "TRACE", index, memo=memo)
     yield from (Check(target, question) for question in questions if question.level == "TRACE")
     about_calls = [question for question in questions if question.level == "TOOL_CALL"]
+    if not about_calls:
+        return
     if session.turns[index].unreadable:
         yield from _no_call(session, index, about_calls)
-    for place in range(len(session.turns[index].tools) if about_calls else 0):
+    for place in range(len(session.turns[index].tools)):
         target = Target(session, "TOOL_CALL", index, place, memo)
         yield from (Check(target, question) for question in about_calls)
 
@@ -129,10 +129,9 @@ def _for_row(session: Session, evaluator: Evaluator) -> tuple[Question, ...]:
         if question.name not in chosen or session.whole == (question.level == "SESSION"):
             chosen[question.name] = question
     turn = session.turns[-1]
-    # A row that only proposes a call has no answer for the default questions to judge.
-    only_proposes = (
-        len(session.turns) == 1 and not session.whole and not turn.spoken and turn.tools and turn.tools[-1].proposed
-    )
-    if evaluator.name == "session" and only_proposes:
-        return tuple(question for question in chosen.values() if question.level == "TOOL_CALL") or (*chosen.values(),)
+    is_one_turn = len(session.turns) == 1 and not session.whole
+    only_proposes = is_one_turn and not turn.spoken and turn.tools and turn.tools[-1].proposed
+    about_calls = tuple(question for question in chosen.values() if question.level == "TOOL_CALL")
+    if evaluator.name == "session" and only_proposes and about_calls:
+        return about_calls  # there is no answer for the other default questions to judge
     return tuple(chosen.values())

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from decision_eval.base.errors import DecisionEvalError, unexpected
-from decision_eval.judging.asking import Query, Response
+from decision_eval.base.errors import unexpected
 from decision_eval.judging.inquiry import Inquiry, Round
+from decision_eval.judging.queries import Query, Response
 from decision_eval.judging.recording import Recorder
 from decision_eval.records.record import Record
 
@@ -44,17 +44,19 @@ class Hearing:
         for party in self._parties:
             assert party.round
             for place, query in enumerate(party.round.queries):
-                request = requests.get(query.digest) or requests.setdefault(query.digest, Request())
+                if query.digest not in requests:
+                    requests[query.digest] = Request()
+                request = requests[query.digest]
                 request.queries.append(query)
                 request.askers.append((party, place))
                 request.follow_up = request.follow_up and party.round.follow_up
         self._unanswered = len(requests)
         return list(requests.values())
 
-    def receive(self, request: Request, outcome: Sequence[Response] | DecisionEvalError) -> bool:
+    def receive(self, request: Request, responses: Sequence[Response]) -> bool:
         """Whether that was the last request of this round."""
-        for index, (party, place) in enumerate(request.askers):
-            party.responses[place] = outcome if isinstance(outcome, DecisionEvalError) else outcome[index]
+        for (party, place), response in zip(request.askers, responses, strict=True):
+            party.responses[place] = response
         self._unanswered -= 1
         return self._unanswered == 0
 

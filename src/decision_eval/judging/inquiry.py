@@ -8,9 +8,9 @@ from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 from decision_eval.base.errors import DecisionEvalError, StateTooLarge
-from decision_eval.judging.asking import Answered, Query, Response, Shrink
 from decision_eval.judging.planning import Planner
 from decision_eval.judging.posing import MIN_BUDGET, Posed
+from decision_eval.judging.queries import Answered, Query, Response, Shrink
 from decision_eval.judging.recording import Recorder, with_follow_up
 from decision_eval.judging.scoring import Asked, Scoring
 from decision_eval.judging.why import FollowUp

@@ -12,7 +12,7 @@ from decision_eval.backends import Backend, Profile, open_backend
 from decision_eval.base.deadline import Deadline, within
 from decision_eval.base.errors import BackendError, BackendTimeout, DecisionEvalError, StoreError, unexpected
 from decision_eval.base.settings import Settings
-from decision_eval.judging.asking import Asker
+from decision_eval.judging.asking import Asker, Errand
 from decision_eval.judging.breaker import PROBE_SECONDS
 from decision_eval.judging.buffer import RecordBuffer
 from decision_eval.judging.checks import Work
@@ -21,9 +21,10 @@ from decision_eval.judging.in_code import in_code
 from decision_eval.judging.inquiry import inquire
 from decision_eval.judging.planning import Planner
 from decision_eval.judging.posing import Posed, pose
+from decision_eval.judging.queries import Response
 from decision_eval.judging.reasons import reason_for
 from decision_eval.judging.recording import Recorder
-from decision_eval.judging.scheduler import Job, Outcome, Scheduler
+from decision_eval.judging.scheduler import Scheduler
 from decision_eval.questions.config import Config
 from decision_eval.questions.model import Question
 from decision_eval.records.reason import Reason
@@ -37,6 +38,7 @@ from decision_eval.store.protocol import Store
 
 _DESCRIBE_SECONDS = 45  # a Decider on Lambda can take 30 to start
 _GRACE = 0.25  # a backend that keeps to its deadline gives the better message
+_MOST_WAITING_FOLLOW_UPS = 64  # each holds its target's states in memory
 # The gate's records are marked as not known to be real traffic. A probe's are neither stored nor explained.
 Purpose = Literal["traffic", "gate", "probe"]
 Unsaved = Callable[[Sequence[Record]], None]
@@ -98,6 +100,10 @@ class _Open:
     work: Work
     records: dict[int, Record] = field(default_factory=dict)
 
+    @property
+    def is_done(self) -> bool:
+        return len(self.records) == len(self.work.checks)
+
 
 class Run:
     """Reads work only as fast as it is done, and builds a target's states only when its requests can soon be sent."""
@@ -113,7 +119,9 @@ class Run:
         self._limit = end - min(6.0, seconds * 0.25)
         self._scheduler = Scheduler(self._limit, grace=min(_GRACE, seconds * 0.05))
         self._unheard: deque[tuple[_Open, list[int]]] = deque()  # a target's checks, by their places in the work
-        self._follow_ups: deque[Job] = deque()  # they wait, so that they never cost a verdict its time
+        self._follow_ups: deque[Errand] = deque()  # they wait, so that they cost no verdict its time
+        self._opened: deque[_Open] = deque()
+        self._asker: Asker | None = None
         self._profile: Profile | DecisionEvalError | None = None
         self._describe_again_at = 0.0
 
@@ -127,29 +135,54 @@ class Run:
 
     def judge(self, works: Iterable[Work]) -> Iterator[Judged]:
         """Results in the order of the work."""
-        pending, scheduler = iter(works), self._scheduler
-        opened: deque[_Open] = deque()
+        pending = iter(works)
         try:
-            while True:
-                scheduler.start_waiting()
-                while opened and len(opened[0].records) == len(opened[0].work.checks):
-                    done = opened.popleft()
+            while self._step(pending):
+                while self._opened and self._opened[0].is_done:
+                    done = self._opened.popleft()
                     records = [done.records[place] for place in range(len(done.records))]
                     yield Judged(done.work, records, self._pipeline.config.policy)
-                wants_more = scheduler.wants_more
-                if wants_more and self._unheard:
-                    self._hear(*self._unheard.popleft())
-                elif wants_more and self._follow_ups:
-                    scheduler.submit(self._follow_ups.popleft())
-                elif wants_more and len(opened) < 50 + 8 * scheduler.concurrency and (work := next(pending, None)):
-                    opened.append(self._open(work))
-                elif scheduler.busy:
-                    scheduler.collect()
-                elif not opened:
-                    return
                 self._buffer.flush_if_due()
         finally:
+            self._scheduler.collect(wait=False)
+            if self._asker:
+                self._asker.settle()
             self._buffer.flush()
+
+    def _step(self, pending: Iterator[Work]) -> bool:
+        """Prepare some requests, or else wait for one. False once there is nothing left to do."""
+        scheduler = self._scheduler
+        prepared = False
+        while scheduler.wants_more and not (self._asker and self._asker.has_gathered_enough) and self._prepare(pending):
+            prepared = True
+            if self._opened[0].is_done:
+                break
+        if self._asker is None:
+            return prepared or bool(self._opened)
+        gathered = bool(self._asker.gathered)
+        if gathered:
+            self._asker.look_up()
+        scheduler.start_waiting()
+        scheduler.collect(wait=scheduler.busy and not prepared and not gathered)
+        scheduler.start_waiting()
+        self._asker.settle()
+        return prepared or bool(self._opened)
+
+    def _prepare(self, pending: Iterator[Work]) -> bool:
+        """Take the next target, follow-up or piece of work in hand, if there is one."""
+        if self._unheard and len(self._follow_ups) < _MOST_WAITING_FOLLOW_UPS:
+            self._hear(*self._unheard.popleft())
+        elif self._follow_ups:
+            self._ask(self._follow_ups.popleft())
+        elif len(self._opened) < 50 + 8 * self._scheduler.concurrency and (work := next(pending, None)):
+            self._open(work)
+        else:
+            return False
+        return True
+
+    def _ask(self, errand: Errand) -> None:
+        assert self._asker, "without a profile, no inquiry is begun"
+        self._asker.add(errand)
 
     def _describe(self) -> None:
         try_again = isinstance(self._profile, BackendError) and time.monotonic() > self._describe_again_at
@@ -163,16 +196,16 @@ class Run:
             return
         self._scheduler.concurrency = self._pipeline.settings.concurrency or profile.concurrency
         days = self._pipeline.config.file.retention_days
-        self._asker = Asker(self._pipeline.backend, profile, self._store, keep_seconds=days and days * 86_400)
+        self._asker = Asker(self._pipeline.backend, profile, self._store, self._scheduler, keep_days=days)
 
-    def _open(self, work: Work) -> _Open:
+    def _open(self, work: Work) -> None:
         self._describe()
         opened = _Open(work)
         by_target: dict[Target, list[int]] = {}
         for place, check in enumerate(work.checks):
             by_target.setdefault(check.target, []).append(place)
         self._unheard += ((opened, places) for places in by_target.values())
-        return opened
+        self._opened.append(opened)
 
     def _hear(self, opened: _Open, places: Sequence[int]) -> None:
         policy, work = self._pipeline.config.policy, opened.work
@@ -214,17 +247,16 @@ class Run:
 
     def _continue(self, hearing: Hearing) -> None:
         for request in hearing.next_requests():
-            timeout = self._timeout(request)
-            job = Job(
-                work=partial(self._asker.answer, request.queries, timeout),
+            errand = Errand(
+                queries=request.queries,
                 finish=partial(self._receive, hearing, request),
-                timeout=timeout,
+                timeout=self._timeout(request),
                 essential=not request.follow_up,
             )
             if request.follow_up:
-                self._follow_ups.append(job)
+                self._follow_ups.append(errand)
             else:
-                self._scheduler.submit(job)
+                self._ask(errand)
 
     def _timeout(self, request: Request) -> float:
         """An invocation has no better use for its time than waiting for a verdict."""
@@ -232,8 +264,8 @@ class Run:
         usual = self._profile.timeout if request.follow_up or self._limit == math.inf else math.inf
         return self._pipeline.settings.timeout or usual
 
-    def _receive(self, hearing: Hearing, request: Request, outcome: Outcome) -> None:
-        if hearing.receive(request, outcome):
+    def _receive(self, hearing: Hearing, request: Request, responses: Sequence[Response]) -> None:
+        if hearing.receive(request, responses):
             self._continue(hearing)
 
     def _keep(self, opened: _Open, place: int, record: Record) -> None:

@@ -1,11 +1,9 @@
 """The states and the asks for each stage of a question about a target."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from decision_eval.judging.asking import Query
 from decision_eval.judging.posing import Posed
-from decision_eval.questions.ask import Ask
+from decision_eval.judging.queries import Query
 from decision_eval.questions.model import Question, Stage
 from decision_eval.questions.tools import ToolKind
 from decision_eval.state.build import State, StateBuilder
@@ -45,11 +43,12 @@ def ask_id(question: Question, ask_name: str, item: str | None) -> str:
 def _query(posed: Posed, stage: Stage, state: State, budget: int) -> Query:
     question = posed.question
     own = {name: ask for name, ask in stage.asks.items() if state.in_parts or not ask.only_in_parts} or stage.asks
-    asks: Mapping[str, Ask] = {
-        ask_id(question, name, item): ask.for_state(state.fields, item)
-        for item, _ in state.items or [("", 0)]
-        for name, ask in own.items()
-    }
+    asks = {}
+    for item in [field for field, _ in state.items] or [""]:
+        for name, ask in own.items():
+            asks[ask_id(question, name, item)] = ask.for_state(state.fields, item)
     # One slot holds a question's answer about a state, so different asks of it must not meet in one.
-    digest = state.digest if own == question.asks else f"{state.digest} {' '.join(own)} {' '.join(stage.reading.view)}"
+    digest = state.digest
+    if own != question.asks:
+        digest += f" {' '.join(own)} {' '.join(stage.reading.view)}"
     return Query(state.fields, digest, budget, posed.fingerprint, asks)

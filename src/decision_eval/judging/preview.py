@@ -11,11 +11,11 @@ from decision_eval.base.deadline import Deadline
 from decision_eval.base.errors import InputError
 from decision_eval.base.settings import Settings
 from decision_eval.judging import checks
-from decision_eval.judging.asking import Query
 from decision_eval.judging.in_code import in_code
 from decision_eval.judging.inquiry import has_something_to_ask
 from decision_eval.judging.planning import Planned, Planner
 from decision_eval.judging.posing import Posed, pose
+from decision_eval.judging.queries import Query
 from decision_eval.judging.recording import Recorder
 from decision_eval.questions.config import Config
 from decision_eval.state.build import State

@@ -11,9 +11,10 @@ from pydantic_core import to_json
 
 from decision_eval.backends import Profile
 from decision_eval.base.errors import DecisionEvalError
-from decision_eval.judging.asking import Answered
 from decision_eval.judging.posing import Posed
+from decision_eval.judging.queries import Answered
 from decision_eval.judging.scoring import Asked
+from decision_eval.questions.model import Question
 from decision_eval.records.record import Item, Pointer, Record, timestamp
 from decision_eval.records.verdict import (
     Finding,
@@ -29,6 +30,7 @@ from decision_eval.records.verdict import (
 from decision_eval.state.fields import read_field
 from decision_eval.state.figures import unsupported_figures
 from decision_eval.state.items import NOT_FOUND
+from decision_eval.state.select import Source
 from decision_eval.state.targets import Target
 from decision_eval.traces.model import ToolCall
 
@@ -69,9 +71,7 @@ class Recorder:
             findings = by_item(question, findings, at)
         if question.item:
             sources = read_field(question.fields[0], self.target, policy)
-            lost = finding(question, {"not_found": 1.0}) if "not_found" in question.labels else None
-            numbers = (number for number, source in enumerate(sources, 1) if source.text == NOT_FOUND)
-            findings = [*findings, *(lost._replace(item=number) for number in numbers if lost)]
+            findings = [*findings, *_not_found(question, sources)]
             items = [Item(number=found.item or 0, probabilities=dict(found.probabilities)) for found in findings]
             items.sort(key=lambda item: item.number)
             fields |= {"items": items, "item_name": question.item, "item_count": len(sources)}
@@ -106,9 +106,10 @@ class Recorder:
         }
 
     def _record(self, content: object, fields: dict[str, Any]) -> Record:
-        target, question, profile, turn = self.target, self.posed.question, self.profile, self.target.turn
-        session_id, trace_id, span_id, position = target.ids
-        whose = [target.ids, target.content, target.variant, target.evidence, turn.agent_version, self.candidate]
+        """`content` is what the record says, as far as its id must tell it from another about the same check."""
+        target, question, profile = self.target, self.posed.question, self.profile
+        session_id, trace_id, span_id, position = ids = target.ids
+        whose = [ids, target.content, target.variant, target.evidence, target.turn.agent_version, self.candidate]
         identity = hashlib.sha256(to_json([whose, question.level, self.posed.fingerprint, content])).hexdigest()
         judged_at = fields.get("judged_at") or timestamp(time.time())
         skipped = question.mode == "enforce_fail" and profile is not None and profile.name in question.skip_on
@@ -123,32 +124,53 @@ class Recorder:
                 "content": target.content,
                 "variant": target.variant,
                 "evidence": target.evidence,
-                "scenario": target.session.scenario,
                 "level": question.level,
                 "question": question.name,
                 "shadow": question.mode == "shadow" or skipped,
                 "named": self.named,
                 "candidate": self.candidate,
-                "time": timestamp(turn.time / 1e9) if turn.time else judged_at,
+                "time": judged_at,
                 "judged_at": judged_at,
-                "group": target.session.group,
-                "agent": turn.agent,
-                "agent_version": turn.agent_version,
-                "attributes": turn.attributes,
                 "backend": profile and profile.name,
                 "pinned": bool(profile and profile.pinned),
                 "fingerprint": self.posed.fingerprint,
                 "state_tokens": self.posed.budget,
-                **_of_the_turn(target),
+                **_surroundings(target),
                 **fields,
             }
         )
 
 
+def _not_found(question: Question, sources: Sequence[Source]) -> list[Finding]:
+    """For the citations whose source code could not find."""
+    if "not_found" not in question.labels:
+        return []
+    lost = finding(question, {"not_found": 1.0})
+    return [lost._replace(item=number) for number, source in enumerate(sources, 1) if source.text == NOT_FOUND]
+
+
+def _surroundings(target: Target) -> dict[str, Any]:
+    """What all the records of a turn say alike. A turn may have thousands of calls, so it is worked out once."""
+    known = target.memo.surroundings
+    place = None if target.level == "SESSION" else target.turn_index
+    if place not in known:
+        turn = target.turn
+        known[place] = {
+            "scenario": target.session.scenario,
+            "group": target.session.group,
+            "agent": turn.agent,
+            "agent_version": turn.agent_version,
+            "attributes": turn.attributes,
+        }
+        if turn.time:
+            known[place]["time"] = timestamp(turn.time / 1e9)
+        if target.level != "SESSION":
+            known[place] |= _of_the_turn(target)
+    return known[place]
+
+
 def _of_the_turn(target: Target) -> dict[str, Any]:
     """What the gate needs to compare two runs when it has only their records."""
-    if target.level == "SESSION":
-        return {}
     turn = target.turn
     return {
         "turn": target.turn_index + 1,

@@ -7,6 +7,7 @@ from decision_eval.judging import checks
 from decision_eval.judging.pipeline import Judged, Pipeline, Purpose, Unsaved
 from decision_eval.questions.config import Evaluator
 from decision_eval.sources.saved import SavedSessions
+from decision_eval.store.protocol import Offer
 
 _REFUSED_SESSIONS = 12  # in a row, before the rest is given up
 _LASTING = (ErrorCode.BACKEND_AUTH, ErrorCode.BACKEND_BILLING, ErrorCode.BACKEND_NOT_FOUND, ErrorCode.INVALID_CONFIG)
@@ -58,7 +59,7 @@ class SavedJudging:
 
     def _check_store(self) -> None:
         """Raises StoreError before anything is paid for that could not be kept."""
-        self.pipeline.store.settle("writable", {"checked": ""}, None)
+        self.pipeline.store.settle([Offer("writable", {"checked": ""}, None)])
 
     def _is_hopeless(self, judged: Judged) -> bool:
         """An outage may end, so it is sat out once the backend has shown that it can answer."""

@@ -3,22 +3,23 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from decision_eval.base.deadline import Deadline, in_background
-from decision_eval.base.errors import BackendError, BackendTimeout, DecisionEvalError, unexpected
-from decision_eval.judging.asking import Response
+from decision_eval.base.errors import BackendTimeout, DecisionEvalError, unexpected
 from decision_eval.judging.breaker import Breaker
+from decision_eval.judging.paying import Paid
 
 _TICK = 0.02
-Outcome = list[Response] | DecisionEvalError
+Outcome = Paid | DecisionEvalError
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Job:
-    work: Callable[[Deadline, BackendError | None], list[Response]]
+    work: Callable[[Deadline], Paid]
     finish: Callable[[Outcome], None]  # called exactly once
     timeout: float
     essential: bool = True  # otherwise its failure says nothing about an outage
@@ -36,7 +37,7 @@ class Scheduler:
         self._waiting: deque[Job] = deque()
         self._running: set[Job] = set()
         self._finished: SimpleQueue[tuple[Job, Outcome]] = SimpleQueue()
-        self._expired_at = time.monotonic()
+        self._checked_at = time.monotonic()
 
     @property
     def busy(self) -> bool:
@@ -44,43 +45,50 @@ class Scheduler:
 
     @property
     def wants_more(self) -> bool:
-        """Whether preparing further jobs is the best use of the caller's time."""
-        return len(self._waiting) < self.concurrency and (self._finished.empty() or not self._running)
+        return len(self._waiting) < self.concurrency
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() >= self._limit
 
     def submit(self, job: Job) -> None:
         self._waiting.append(job)
 
+    def collect(self, *, wait: bool) -> None:
+        """Finish the jobs that have ended or are overdue. `wait` gives one a moment to end."""
+        with suppress(Empty):
+            while wait or not self._finished.empty():
+                job, outcome = self._finished.get(timeout=_TICK)
+                wait = False
+                if job in self._running:
+                    self._close(job, outcome)
+        self._give_up_overdue()
+
+    def _give_up_overdue(self) -> None:
+        now = time.monotonic()
+        if now < self._checked_at + _TICK:
+            return
+        self._checked_at = now
+        for job in [job for job in self._running if now > job.deadline.at + self._grace]:
+            job.deadline.limit = now  # so that it starts nothing more
+            self._close(job, BackendTimeout())
+
     def start_waiting(self) -> None:
         while self._waiting and len(self._running) < self.concurrency:
             job = self._waiting.popleft()
-            if time.monotonic() >= self._limit:
-                job.finish(BackendTimeout())
+            obstacle = BackendTimeout() if self.is_out_of_time else self._breaker.refusal()
+            if obstacle:
+                job.finish(obstacle)
                 continue
             job.deadline = Deadline(job.timeout, self._limit)
             self._running.add(job)
-            in_background(partial(self._work, job, self._breaker.refusal()))
+            in_background(partial(self._work, job))
 
-    def _work(self, job: Job, refusal: BackendError | None) -> None:
+    def _work(self, job: Job) -> None:
         try:
-            self._finished.put((job, job.work(job.deadline, refusal)))
+            self._finished.put((job, job.work(job.deadline)))
         except Exception as error:  # reported in the job's records
             self._finished.put((job, unexpected(error)))
-
-    def collect(self) -> None:
-        """Wait a moment for a job to end, and give up those that are overdue."""
-        try:
-            job, outcome = self._finished.get(timeout=_TICK)
-        except Empty:
-            pass
-        else:
-            if job in self._running:
-                self._close(job, outcome)
-        now = time.monotonic()
-        if now > self._expired_at + _TICK and self._finished.empty():
-            self._expired_at = now
-            for job in [job for job in self._running if now > job.deadline.at + self._grace]:
-                job.deadline.limit = now  # so that it starts nothing more
-                self._close(job, BackendTimeout())
 
     def _close(self, job: Job, outcome: Outcome) -> None:
         self._running.discard(job)

@@ -43,15 +43,17 @@ class Scoring:
         self.asked: list[Asked] = []
         self._target = target
         self._question = question
-        self._known: dict[str, Distribution] = (
-            {TOOL: {kind: 1.0}} if question.follows_tool_rules and question.rules else {}
-        )
+        self._known: dict[str, Distribution] = {}  # without asking
+        if question.follows_tool_rules and question.rules:
+            self._known[TOOL] = {kind: 1.0}
         self._stages: list[list[_Glimpse]] = []
 
     def add(self, stage: Stage, asked: Sequence[Asked]) -> None:
         self.asked += asked
-        by_part = groupby(asked, key=lambda each: each.state.part)
-        self._stages.append([glimpse for _, own in by_part for glimpse in self._glimpses(stage, list(own))])
+        glimpses: list[_Glimpse] = []
+        for _, own in groupby(asked, key=lambda each: each.state.part):
+            glimpses += self._glimpses(stage, list(own))
+        self._stages.append(glimpses)
 
     @property
     def settled(self) -> bool:
@@ -67,17 +69,17 @@ class Scoring:
     def findings(self) -> list[Finding]:
         call = self._target.call
         has_run = call is not None and not call.proposed
-        by_part: dict[object, list[Finding]] = {}
+        alternatives: dict[object, list[Finding]] = {}  # findings that can fail only together share a key
         for place, glimpses in enumerate(product(*self._stages) if self._stages else ()):
             last = glimpses[-1]
-            weakened = tuple(sorted(frozenset[str]().union(*(glimpse.weakened for glimpse in glimpses))))
+            weakened = tuple(sorted({mark for glimpse in glimpses for mark in glimpse.weakened}))
             for index, distribution in enumerate(label_distributions(self._question, self._answers(glimpses))):
                 found = finding(self._question, distribution, has_run=has_run)
                 key = (last.part, last.item, index) if last.fail_needs_every_part else (place, index)
-                by_part.setdefault(key, []).append(
+                alternatives.setdefault(key, []).append(
                     found._replace(item=last.item, weakened=weakened, states=last.states)
                 )
-        return [found for own in by_part.values() for found in _failing_together(own)]
+        return [found for own in alternatives.values() for found in _failing_together(own)]
 
     def _answers(self, glimpses: Sequence[_Glimpse]) -> dict[str, Distribution]:
         answers: dict[str, Distribution] = dict(self._known)
@@ -92,30 +94,32 @@ class Scoring:
         for each in asked:
             state = each.state
             weakened = self._weakened(stage, state)
-            every_part = any(name in question.needed_to_fail for name in state.in_parts)
+            every_part = not set(state.in_parts).isdisjoint(question.needed_to_fail)
             shown = tuple(other.state.fields for other in asked) if pooled else (state.fields,)
             for field, number in state.items or ((None, None),):
                 answers: dict[str, Distribution] = {}
                 for name, ask in stage.asks.items():
                     key = ask_id(question, name, field)
-                    given = [other.answer.probabilities.get(key, _NO) for other in (asked if ask.any_part else [each])]
-                    answers[name] = max(given, key=lambda answer: answer.get("true", 0.0))
+                    answers[name] = _most_true(key, asked) if ask.any_part else each.answer.probabilities.get(key, _NO)
                 yield _Glimpse(answers, number, weakened, state.part, every_part, shown)
 
     def _weakened(self, stage: Stage, state: State) -> frozenset[str]:
         """Which outcomes the text that was left out could overturn. UNREAD is a PASS that no calibration restores."""
         question, target, cuts = self._question, self._target, state.cuts
         unread = state.unread or (target.level == "SESSION" and target.session.maybe_incomplete)
-        marks = set()
-        if unread:
-            marks.add("UNREAD")
-        if any(cuts[name].characters or cuts[name].related for name in question.needed_to_pass if name in cuts):
-            marks.add("PASS")
-        if any(cuts[name].related for name in question.needed_to_fail if name in cuts):
-            marks.add("FAIL")
+        marks = {"UNREAD"} if unread else set()
+        for name, cut in cuts.items():
+            if name in question.needed_to_pass and (cut.characters or cut.related):
+                marks.add("PASS")
+            if name in question.needed_to_fail and cut.related:
+                marks.add("FAIL")
         if unread and (question.parts == "best" or stage.reading.user_words):
             marks.add("FAIL")
         return frozenset(marks)
+
+
+def _most_true(key: str, asked: Sequence[Asked]) -> Distribution:
+    return max((each.answer.probabilities.get(key, _NO) for each in asked), key=lambda given: given["true"])
 
 
 def _failing_together(findings: Sequence[Finding]) -> list[Finding]:

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from decision_eval.backends import Profile
-from decision_eval.judging.asking import Answered, Query, Response
 from decision_eval.judging.posing import QUESTION_WRAPPER, Posed
+from decision_eval.judging.queries import Answered, Query, Response
 from decision_eval.questions.ask import Ask
 from decision_eval.questions.model import Question
 from decision_eval.records.record import Pointer

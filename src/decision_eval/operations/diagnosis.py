@@ -27,6 +27,7 @@ from decision_eval.questions.config import Config
 from decision_eval.records.record import EXAMPLE_SESSIONS, Query
 from decision_eval.sources.rows import read_row
 from decision_eval.store import open_store
+from decision_eval.store.protocol import Offer
 
 _EXAMPLE = Path(__file__).with_name("example_session.json")
 _ROW = {"user": "Is the shop open?", "answer": "Yes, until six.", "context": ["The shop is open until six."]}
@@ -92,8 +93,9 @@ def _calibrations(pipeline: Pipeline, profile: Profile, model: str | None) -> It
 def _store(settings: Settings) -> Iterator[Diagnosis]:
     store = open_store(settings.store)
     token = uuid.uuid4().hex
-    store.settle("doctor-" + token, {"probe": token}, time.time() + 60)
-    if store.answers("doctor-" + token).get("probe") != token:
+    key = "doctor-" + token
+    store.settle([Offer(key, {"probe": token}, time.time() + 60)])
+    if store.answers([key]) != {key: {"probe": token}}:
         raise StoreError(f"{settings.store} did not return what was just written")
     yield Diagnosis("store", "ok", f"{settings.store} can be written and read")
 

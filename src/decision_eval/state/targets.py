@@ -28,6 +28,7 @@ class Memo:
     tokens: dict[str, int] = field(default_factory=dict)
     days: dict[str, set[Day]] = field(default_factory=dict)  # the dates in a text
     digests: dict[int, bytes] = field(default_factory=dict)  # by the turn's identity
+    surroundings: dict[int | None, dict[str, object]] = field(default_factory=dict)  # records' fields, by turn
     long_texts: dict[str, str] = field(default_factory=dict)  # one copy of each, however many fields show it
     evidence: Evidence = field(default_factory=Evidence)
 

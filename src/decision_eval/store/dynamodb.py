@@ -14,18 +14,23 @@ import random
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from botocore.exceptions import ClientError
 from pydantic import ValidationError
 
 from decision_eval.base import aws
+from decision_eval.base.deadline import together
 from decision_eval.base.errors import StoreError
 from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
+from decision_eval.store.protocol import Offer, Slots
 
 SHARDS = 32
-_BATCH = 25
+_READS_A_BATCH = 100
+_WRITES_A_BATCH = 25
+_BATCH_TRIES = 7
 _SLOT = "q_"
 
 
@@ -33,11 +38,12 @@ class DynamoStore:
     remote = True
 
     def __init__(self, table: str, retention_days: int | None) -> None:
-        self._table, self._retention_days = table, retention_days
+        self._table = table
+        self._retention_days = retention_days
 
     def _call(self, operation: str, **request: Any) -> Any:
         """None if the request's condition does not hold."""
-        if operation != "batch_write_item":
+        if "RequestItems" not in request:
             request["TableName"] = self._table
         with aws.translated(StoreError, f"table {self._table}"):
             try:
@@ -47,14 +53,42 @@ class DynamoStore:
                     return None
                 raise
 
-    def answers(self, state_key: str) -> Mapping[str, str]:
-        item = self._call("get_item", Key=_key(f"A#{state_key}", "A"), ConsistentRead=True).get("Item", {})
-        return {} if "expires" in item and float(item["expires"]["N"]) <= time.time() else _slots(item)
+    def _batch(self, operation: str, items: object, unprocessed: str) -> list[Any]:
+        """The replies to a batch call, and to those that took up what DynamoDB left `unprocessed`."""
+        pending = {self._table: items}
+        replies = []
+        for attempt in range(_BATCH_TRIES):
+            if attempt:
+                time.sleep(random.uniform(0, 0.025 * 2**attempt))
+            replies.append(self._call(operation, RequestItems=pending))
+            pending = replies[-1].get(unprocessed)
+            if not pending:
+                return replies
+        raise StoreError(f"table {self._table}: requests are throttled; raise its capacity")
 
-    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
-        key, now = _key(f"A#{state_key}", "A"), {":now": _number(time.time())}
-        fresh = {_SLOT + slot: {"S": text} for slot, text in slots.items()}
-        fresh |= {"expires": _number(expires)} if expires else {}
+    def answers(self, state_keys: Sequence[str]) -> Mapping[str, Slots]:
+        items = []
+        for start in range(0, len(state_keys), _READS_A_BATCH):
+            keys = [_key(f"A#{state_key}", "A") for state_key in state_keys[start : start + _READS_A_BATCH]]
+            for reply in self._batch("batch_get_item", {"Keys": keys, "ConsistentRead": True}, "UnprocessedKeys"):
+                items += reply.get("Responses", {}).get(self._table, [])
+        return {item["pk"]["S"].removeprefix("A#"): _slots(item) for item in items if not _has_expired(item)}
+
+    def settle(self, offers: Sequence[Offer]) -> Mapping[str, Slots]:
+        """DynamoDB has no batch of conditional writes, so they are made side by side."""
+        held: dict[str, Slots] = {}
+        for start in range(0, len(offers), _WRITES_A_BATCH):
+            batch = offers[start : start + _WRITES_A_BATCH]
+            settled = together([partial(self._settle, offer) for offer in batch])
+            held |= {offer.state_key: slots for offer, slots in zip(batch, settled, strict=True)}
+        return held
+
+    def _settle(self, offer: Offer) -> Slots:
+        key = _key(f"A#{offer.state_key}", "A")
+        now = {":now": _number(time.time())}
+        fresh = {_SLOT + slot: {"S": text} for slot, text in offer.slots.items()}
+        if offer.expires:
+            fresh["expires"] = _number(offer.expires)
         for _ in range(3):
             if updated := self._call(
                 "update_item",
@@ -70,18 +104,14 @@ class DynamoStore:
             if self._call(
                 "put_item", Item=key | fresh, ConditionExpression="expires <= :now", ExpressionAttributeValues=now
             ):
-                return slots
+                return offer.slots
         raise StoreError(f"table {self._table}: an answer keeps expiring as it is written; check this machine's clock")
 
     def put(self, records: Sequence[Record]) -> None:
         unique = {record.id: {"PutRequest": {"Item": self._item("R", record)}} for record in records}
         writes = list(unique.values())
-        for start in range(0, len(writes), _BATCH):
-            pending, attempt = {self._table: writes[start : start + _BATCH]}, 0
-            while pending := self._call("batch_write_item", RequestItems=pending).get("UnprocessedItems"):
-                if (attempt := attempt + 1) > 6:
-                    raise StoreError(f"table {self._table}: writes are throttled; raise its capacity")
-                time.sleep(random.uniform(0, 0.025 * 2**attempt))
+        for start in range(0, len(writes), _WRITES_A_BATCH):
+            self._batch("batch_write_item", writes[start : start + _WRITES_A_BATCH], "UnprocessedItems")
 
     def _item(self, kind: str, stored: Record | Review) -> dict[str, Any]:
         item = _key(f"S#{stored.session_id}", f"{kind}#{stored.id}") | {
@@ -92,9 +122,9 @@ class DynamoStore:
             # With no shard it is not in the index, so only `doctor`, which knows its session, finds it.
             return item | {"expires": _number(time.time() + 3600)}
         item["shard"] = {"S": f"{kind}{zlib.crc32(stored.id.encode()) % SHARDS}"}
-        return item | (
-            {"expires": _number(time.time() + self._retention_days * 86_400)} if self._retention_days else {}
-        )
+        if self._retention_days:
+            item["expires"] = _number(time.time() + self._retention_days * 86_400)
+        return item
 
     def records(self, query: Query) -> Iterator[Record]:
         try:
@@ -103,21 +133,7 @@ class DynamoStore:
             raise StoreError(f"table {self._table}: a record is damaged or from a later release; upgrade") from None
 
     def _bodies(self, kind: str, query: Query) -> Iterator[str]:
-        by_session = {"KeyConditionExpression": "pk = :a AND begins_with(sk, :b)", "ConsistentRead": True}
-        by_time = {
-            "IndexName": "by_time",
-            "KeyConditionExpression": "#shard = :a AND #time BETWEEN :b AND :c",
-            "ExpressionAttributeNames": {"#shard": "shard", "#time": "time"},
-        }
-        ranges: list[tuple[str, ...]] = [(f"S#{session_id}", f"{kind}#") for session_id in query.sessions] or [
-            (f"{kind}{shard}", query.since or "0", query.until or "~") for shard in range(SHARDS)
-        ]
-        for values in ranges:
-            bound = {f":{name}": {"S": value} for name, value in zip("abc", values, strict=False)}
-            request: dict[str, Any] = {
-                **(by_session if query.sessions else by_time),
-                "ExpressionAttributeValues": bound,
-            }
+        for request in _queries(kind, query):
             while True:
                 page = self._call("query", **request)
                 yield from (item["body"]["S"] for item in page["Items"] if query.covers(item["time"]["S"]))
@@ -155,6 +171,30 @@ class DynamoStore:
                 ExpressionAttributeValues={":amount": _number(amount), ":room": _number(cap - amount)},
             )
         )
+
+
+def _queries(kind: str, query: Query) -> Iterator[dict[str, Any]]:
+    """One for each session that is asked for, or else one for each shard."""
+    for session_id in query.sessions:
+        yield {
+            "KeyConditionExpression": "pk = :session AND begins_with(sk, :kind)",
+            "ExpressionAttributeValues": {":session": {"S": f"S#{session_id}"}, ":kind": {"S": f"{kind}#"}},
+            "ConsistentRead": True,
+        }
+    if query.sessions:
+        return
+    times = {":since": {"S": query.since or "0"}, ":until": {"S": query.until or "~"}}
+    for shard in range(SHARDS):
+        yield {
+            "IndexName": "by_time",
+            "KeyConditionExpression": "#shard = :shard AND #time BETWEEN :since AND :until",
+            "ExpressionAttributeNames": {"#shard": "shard", "#time": "time"},
+            "ExpressionAttributeValues": {":shard": {"S": f"{kind}{shard}"}, **times},
+        }
+
+
+def _has_expired(item: dict[str, Any]) -> bool:
+    return "expires" in item and float(item["expires"]["N"]) <= time.time()
 
 
 def _key(pk: str, sk: str) -> dict[str, Any]:

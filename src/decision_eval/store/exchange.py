@@ -7,7 +7,7 @@ from itertools import islice
 
 from decision_eval.records.record import REUSE_SECONDS, Query, Record
 from decision_eval.records.review import Review
-from decision_eval.store.protocol import Store
+from decision_eval.store.protocol import Offer, Store
 
 _BATCH = 400
 
@@ -35,13 +35,13 @@ def restore(records: Iterable[Record], store: Store) -> Iterator[Record]:
         for record in batch:
             for review in record.reviews:
                 store.put_review(review)
-            _restore_answers(record, store)
+        store.settle([offer for record in batch for offer in _answers(record)])
         store.put([record.model_copy(update={"reviews": ()}) if record.reviews else record for record in batch])
         yield from batch
 
 
-def _restore_answers(record: Record, store: Store) -> None:
+def _answers(record: Record) -> Iterator[Offer]:
     for state_key, answer in record.answers.items():
         expires = None if record.pinned else datetime.fromisoformat(answer.at).timestamp() + REUSE_SECONDS
         if expires is None or expires > time.time():
-            store.settle(state_key, {record.fingerprint: answer.model_dump_json()}, expires)
+            yield Offer(state_key, {record.fingerprint: answer.model_dump_json()}, expires)

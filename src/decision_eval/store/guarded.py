@@ -9,7 +9,7 @@ from typing import TypeVar
 from decision_eval.base.deadline import within
 from decision_eval.base.errors import StoreError, unexpected
 from decision_eval.records.record import Record
-from decision_eval.store.protocol import Store
+from decision_eval.store.protocol import Offer, Slots, Store
 
 T = TypeVar("T")
 PATIENCE = 8.0  # seconds for one call
@@ -21,12 +21,14 @@ class GuardedStore:
     """For one batch of work, which must be over at `limit`. Records that cannot be written go to `unsaved`."""
 
     def __init__(self, store: Store, unsaved: Callable[[Sequence[Record]], None], limit: float = math.inf) -> None:
-        self._store, self._unsaved, self._limit = store, unsaved, limit
+        self._store = store
+        self._unsaved = unsaved
+        self._limit = limit
         self._resting_until = 0.0
         self.failure: StoreError | None = None
         self.unsaved_count = 0
 
-    def _call(self, work: Callable[[], T], share: float) -> T | None:
+    def _call(self, work: Callable[[], T], *, share: float) -> T | None:
         """`share` is how much of the time left this call may take."""
         try:
             if not self._store.remote and self._limit == math.inf:
@@ -39,19 +41,19 @@ class GuardedStore:
             self.failure = StoreError(str(unexpected(error)))
         return None
 
-    def answers(self, state_key: str) -> Mapping[str, str]:
+    def answers(self, state_keys: Sequence[str]) -> Mapping[str, Slots]:
         if time.monotonic() < self._resting_until:
             return {}
-        return self._call(partial(self._store.answers, state_key), 0.25) or {}
+        return self._call(partial(self._store.answers, state_keys), share=0.25) or {}
 
-    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
-        if time.monotonic() < self._resting_until:
-            return slots
-        return {**slots, **(self._call(partial(self._store.settle, state_key, slots, expires), 0.25) or {})}
+    def settle(self, offers: Sequence[Offer]) -> Mapping[str, Slots]:
+        if not offers or time.monotonic() < self._resting_until:
+            return {}
+        return self._call(partial(self._store.settle, offers), share=0.25) or {}
 
     def put(self, records: Sequence[Record]) -> None:
         for start in range(0, len(records), _RECORDS_A_CALL):
-            if not self._call(partial(self._put, records[start : start + _RECORDS_A_CALL]), 0.7):
+            if not self._call(partial(self._put, records[start : start + _RECORDS_A_CALL]), share=0.7):
                 self.unsaved_count += len(records) - start
                 self._unsaved(records[start:])
                 return

@@ -1,20 +1,28 @@
 """What a store does. Every method may raise `StoreError`, and may be called from several threads."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
+
+Slots = Mapping[str, str]  # what is known about a state: an answer for each question's fingerprint
+
+
+class Offer(NamedTuple):
+    state_key: str
+    slots: Slots
+    expires: float | None  # seconds since the epoch
 
 
 class Store(Protocol):
     remote: bool  # calls can hang
 
-    def answers(self, state_key: str) -> Mapping[str, str]:
-        """What is known about a state and has not expired, by slot (a question's fingerprint)."""
+    def answers(self, state_keys: Sequence[str]) -> Mapping[str, Slots]:
+        """What is known about these states and has not expired."""
 
-    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
-        """Fill the slots that are empty, atomically, and return what all of them now hold."""
+    def settle(self, offers: Sequence[Offer]) -> Mapping[str, Slots]:
+        """Fill each state's empty slots, atomically, and return what its slots now hold."""
 
     def put(self, records: Sequence[Record]) -> None:
         """A record replaces the one with its id, which holds the same probabilities."""

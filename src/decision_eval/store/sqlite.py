@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from decision_eval.base.errors import StoreError
 from decision_eval.records.record import Query, Record, timestamp
 from decision_eval.records.review import Review
+from decision_eval.store.protocol import Offer, Slots
 
 _VERSION = 1
 _SCHEMA = f"""
@@ -25,9 +26,16 @@ CREATE TABLE IF NOT EXISTS spending (day TEXT PRIMARY KEY, count INTEGER);
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
+# States go in and come out as one JSON value, since each row that is fetched hands Python's lock to another thread.
+_ANSWERS = """
+SELECT json_group_object(state_key, json(slots)) FROM answers
+WHERE state_key IN (SELECT value FROM json_each(?1)) AND (expires IS NULL OR expires > ?2)
+"""
 _SETTLE = """
-INSERT INTO answers VALUES (?1, ?2, ?3) ON CONFLICT (state_key) DO UPDATE
-SET slots = iif(expires <= ?4, ?3, json_patch(?3, slots)), expires = iif(expires <= ?4, ?2, expires) RETURNING slots
+INSERT INTO answers SELECT json_extract(value, '$[0]'), json_extract(value, '$[2]'), json_extract(value, '$[1]')
+FROM json_each(?1) WHERE true ON CONFLICT (state_key) DO UPDATE SET
+slots = iif(expires <= ?2, excluded.slots, json_patch(excluded.slots, slots)),
+expires = iif(expires <= ?2, excluded.expires, expires)
 """
 _CLAIM = """
 INSERT INTO reviews VALUES (?1, ?2, ?3, ?4) ON CONFLICT (session_id, id) DO UPDATE SET body = ?4
@@ -46,7 +54,9 @@ class SqliteStore:
     remote = False
 
     def __init__(self, path: str, retention_days: int | None, *, create: bool) -> None:
-        self._path, self._retention_days, self._create = path, retention_days, create
+        self._path = path
+        self._retention_days = retention_days
+        self._create = create
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
 
@@ -70,12 +80,7 @@ class SqliteStore:
                 db.executescript(_SCHEMA)
             db.execute("PRAGMA synchronous = NORMAL")  # a killed process loses nothing that it committed
             if self._retention_days and self._create:
-                cutoff = timestamp(time.time() - self._retention_days * 86_400)
-                for table in ("records", "reviews"):
-                    db.execute(
-                        f"DELETE FROM {table} WHERE time < ?1 AND json_extract(body, '$.judged_at') < ?1", (cutoff,)
-                    )
-                db.execute("DELETE FROM answers WHERE expires <= ?", (time.time(),))
+                _delete_older_than(db, self._retention_days)
         except BaseException:
             db.close()
             raise
@@ -90,15 +95,13 @@ class SqliteStore:
             except (sqlite3.Error, OSError) as error:
                 raise StoreError(f"{self._path}: {error}; check the path, its permissions and free space") from None
 
-    def answers(self, state_key: str) -> Mapping[str, str]:
-        query = "SELECT slots FROM answers WHERE state_key = ? AND (expires IS NULL OR expires > ?)"
-        rows = self._run(query, (state_key, time.time()))
-        return dict(json.loads(rows[0][0])) if rows else {}
+    def answers(self, state_keys: Sequence[str]) -> Mapping[str, Slots]:
+        [(found,)] = self._run(_ANSWERS, (json.dumps(state_keys), time.time()))
+        return {state_key: dict(slots) for state_key, slots in json.loads(found).items()}
 
-    def settle(self, state_key: str, slots: Mapping[str, str], expires: float | None) -> Mapping[str, str]:
-        offered = json.dumps(slots)
-        [(held,)] = self._run(_SETTLE, (state_key, expires, offered, time.time()))
-        return slots if held == offered else dict(json.loads(held))
+    def settle(self, offers: Sequence[Offer]) -> Mapping[str, Slots]:
+        self._run(_SETTLE, (json.dumps(offers), time.time()))
+        return self.answers([offer.state_key for offer in offers])
 
     def put(self, records: Sequence[Record]) -> None:
         for start in range(0, len(records), _BATCH):
@@ -115,21 +118,21 @@ class SqliteStore:
             ) from None
 
     def _bodies(self, table: str, query: Query) -> Iterator[str]:
-        """Read in pages, so that no lock or transaction outlives a step."""
+        if not query.sessions:
+            yield from self._bodies_by_time(table, query.since or "", query.until or "~")
         for session_id in query.sessions:
             rows = self._run(f"SELECT time, body FROM {table} WHERE session_id = ? ORDER BY time, rowid", (session_id,))
             yield from (body for when, body in rows if query.covers(when))
-        after = (query.since or "", 0)
-        pages = (
-            f"SELECT time, rowid, body FROM {table} WHERE time = ?1 AND rowid > ?2 AND time < ?3 ORDER BY rowid",
-            f"SELECT time, rowid, body FROM {table} WHERE time > ?1 AND ?2 >= 0 AND time < ?3 ORDER BY time, rowid",
-        )
-        while not query.sessions:
-            found = (self._run(f"{page} LIMIT {_PAGE}", (*after, query.until or "~")) for page in pages)
-            if not (rows := next(filter(None, found), [])):
-                return
-            after = rows[-1][:2]
-            yield from (row[2] for row in rows)
+
+    def _bodies_by_time(self, table: str, since: str, until: str) -> Iterator[str]:
+        """Read in pages, so that no lock or transaction outlives a step. A page may end among rows of one time."""
+        columns = f"SELECT time, rowid, body FROM {table}"
+        same_time = f"{columns} WHERE time = ? AND rowid > ? AND time < ? ORDER BY rowid LIMIT {_PAGE}"
+        later = f"{columns} WHERE time > ? AND time < ? ORDER BY time, rowid LIMIT {_PAGE}"
+        last_time, last_row = since, 0
+        while rows := self._run(same_time, (last_time, last_row, until)) or self._run(later, (last_time, until)):
+            last_time, last_row, _ = rows[-1]
+            yield from (body for _, _, body in rows)
 
     def claim(self, review: Review, stale_before: str, *, after_error: bool = False) -> bool:
         return bool(self._run(_CLAIM, (*_row(review), stale_before, after_error)))
@@ -146,6 +149,13 @@ class SqliteStore:
 
 def _row(stored: Record | Review) -> tuple[str, str, str, str]:
     return stored.session_id, stored.id, stored.time, stored.model_dump_json()
+
+
+def _delete_older_than(db: sqlite3.Connection, days: int) -> None:
+    cutoff = timestamp(time.time() - days * 86_400)
+    for table in ("records", "reviews"):
+        db.execute(f"DELETE FROM {table} WHERE time < ?1 AND json_extract(body, '$.judged_at') < ?1", (cutoff,))
+    db.execute("DELETE FROM answers WHERE expires <= ?", (time.time(),))
 
 
 def _enable_wal(db: sqlite3.Connection) -> None:
