@@ -11,6 +11,7 @@ from decision_eval.lambdas.loading import loading
 with loading():
     from decision_eval.agentcore.event import read_event, reply
     from decision_eval.base.errors import DecisionEvalError, unexpected
+    from decision_eval.judging.run import Run
     from decision_eval.lambdas import runtime, telemetry
     from decision_eval.records.record import Record
     from decision_eval.records.result import Result
@@ -34,14 +35,17 @@ def _evaluate(event: Any, context: Any, totals: dict[str, float]) -> Result:
     pipeline = runtime.pipeline()
     work, level = read_event(event, str(getattr(context, "invoked_function_arn", "")), pipeline.config)
     queue_url = os.environ.get("DECISION_EVAL_QUEUE_URL")
-    run = pipeline.run(telemetry.log_unsaved, (end - time.monotonic()) * (0.95 if queue_url else 1))
+    seconds = end - time.monotonic()
+    if queue_url:
+        seconds *= 0.95  # the rest is for the queue
+    run = Run(pipeline, telemetry.log_unsaved, seconds=seconds)
     [judged] = run.judge([work])
     if run.store_failure:
         totals["StoreFailures"] = 1
         telemetry.logger.error("store failed", extra={"cause": str(run.store_failure)})
     if queue_url:
         _queue(judged.records, queue_url, end, totals)
-    return judged.result(whole_session=level == "SESSION")
+    return judged.result(whole_session=level == "SESSION", with_reasons=False)
 
 
 def _queue(records: Sequence[Record], queue_url: str, end: float, totals: dict[str, float]) -> None:

@@ -16,6 +16,7 @@ from decision_eval.judging import checks
 from decision_eval.judging.checks import Check, Work
 from decision_eval.judging.pipeline import Pipeline
 from decision_eval.judging.preview import planned_requests
+from decision_eval.judging.run import Run
 from decision_eval.questions.config import Evaluator
 from decision_eval.records.record import Record
 from decision_eval.records.verdict import FLAGGED
@@ -142,7 +143,7 @@ class Probe:
 
     def _judge(self, wanted: Sequence[Check], advance: Advance) -> dict[tuple[int, str], Record]:
         works, records = self._works(wanted), {}
-        run = self._pipeline.run(lambda unsaved: None, purpose="probe")
+        run = Run(self._pipeline, lambda unsaved: None, purpose="probe")
         for done, judged in enumerate(run.judge(works), 1):
             advance(done, len(works))
             for check, record in zip(judged.work.checks, judged.records, strict=True):

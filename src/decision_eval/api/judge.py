@@ -15,6 +15,7 @@ from decision_eval.base.errors import ConfigError, ErrorCode, InputError
 from decision_eval.base.settings import Settings
 from decision_eval.judging import checks
 from decision_eval.judging.pipeline import Pipeline
+from decision_eval.judging.run import Run
 from decision_eval.questions.config import Evaluator
 from decision_eval.records.record import Record
 from decision_eval.records.result import Result
@@ -166,14 +167,14 @@ class Judge:
         return self._pipeline.config.listing(names)._replace(composite=False)
 
     def _one(self, work: checks.Work) -> Result:
-        [judged] = self._pipeline.run(_log_unsaved).judge([work])
+        [judged] = Run(self._pipeline, _log_unsaved).judge([work])
         return judged.result()
 
     def _saved(self, saved: SavedSessions, questions: Questions) -> Iterator[Result]:
         chosen = self._evaluator(questions, "session") if questions else None
         works = checks.for_saved(saved, self._pipeline.config, chosen)
         empty = True
-        for judged in self._pipeline.run(_log_unsaved).judge(works):
+        for judged in Run(self._pipeline, _log_unsaved).judge(works):
             empty = False
             yield judged.result()
         problems = saved.problems

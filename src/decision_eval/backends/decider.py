@@ -52,14 +52,15 @@ class Decider:
         if host not in _SERVICES:
             raise ConfigError(f"DECISION_EVAL_HOST: use one of {', '.join(_SERVICES)}")
         self._host = host
+        service = _SERVICES[host]
         # Not hedged. A slow answer is still being computed: asking again would only lengthen the server's queue.
         self._client = SystemOne(
             "decider",
             url if host == "sagemaker" else below(url, ROUTE),
             pace=Pace(settings.rate),
-            sign=partial(_sigv4, service) if (service := _SERVICES[host]) else None,
+            sign=partial(_sigv4, service) if service else None,
         )
-        self._stated = bool(settings.window and settings.model)
+        self._stated = bool(settings.window and settings.model)  # by the user, so `/health` need not say
         self._health: Mapping[str, object] = {}
         self._health_expires = 0.0
         self._profile = self._profile_from({})
@@ -157,7 +158,8 @@ def _sigv4(service: str, method: str, url: httpx.URL, body: bytes) -> Mapping[st
     from decision_eval.base import aws
 
     with aws.translated(BackendError, "signing for decider"):
-        region = match[1] if (match := _REGION.search(url.host)) else aws.session().get_config_variable("region")
+        named = _REGION.search(url.host)
+        region = named[1] if named else aws.session().get_config_variable("region")
         credentials = aws.session().get_credentials()
         if credentials is None or region is None:
             raise BackendError("decider on AWS needs credentials and a Region; configure them", ErrorCode.BACKEND_AUTH)

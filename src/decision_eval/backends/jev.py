@@ -37,7 +37,8 @@ class Jev:
         if url.scheme == "http" and not is_loopback(url):
             raise ConfigError("DECISION_EVAL_BASE_URL: the key would travel unencrypted; use https")
         self._secret_arn = None if settings.api_key else settings.secret_arn
-        self._key, self._key_expires = settings.api_key, 0.0
+        self._key = settings.api_key
+        self._key_expires = 0.0
         model = settings.model or DEFAULT_MODEL
         self._profile = Profile(
             "jev",
@@ -60,7 +61,8 @@ class Jev:
 
             with aws.translated(ConfigError, "the Jev key's secret"):
                 secret = aws.client("secretsmanager").get_secret_value(SecretId=self._secret_arn)
-            self._key, self._key_expires = secret.get("SecretString", "").strip(), time.monotonic() + _SECRET_SECONDS
+            self._key = secret.get("SecretString", "").strip()
+            self._key_expires = time.monotonic() + _SECRET_SECONDS
         return self._profile
 
     def _bearer(self, method: str, url: httpx.URL, body: bytes) -> Mapping[str, str]:

@@ -36,9 +36,8 @@ class Local:
         with self._lock:
             self._loaded = self._loaded or _load(self._name)
             answers = {key: self._answer(texts, ask) for key, ask in asks.items()}
-        return Reply(
-            self._name, {key: answer for key, (answer, _) in answers.items()}, sum(n for _, n in answers.values())
-        )
+        probabilities = {key: answer for key, (answer, _) in answers.items()}
+        return Reply(self._name, probabilities, input_tokens=sum(tokens for _, tokens in answers.values()))
 
     def _answer(self, texts: Mapping[str, str], ask: Ask) -> tuple[dict[str, float], int]:
         """Options compete by their entailment log-odds. An empty hypothesis stands for "none of the others"."""
@@ -91,7 +90,8 @@ def _load(name: str) -> tuple[Any, Any, int]:
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
     from transformers.utils import logging
 
-    if isinstance(try_to_load_from_cache(name, "model.safetensors") if name.count("/") == 1 else "", str):
+    is_hub_id = name.count("/") == 1
+    if not is_hub_id or isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
         logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     else:
         print(f"Downloading {name}; this happens once.", file=sys.stderr)

@@ -67,11 +67,14 @@ class SystemOne:
             cure = "check that DECISION_EVAL_BASE_URL is a System One server"
             raise BackendError(f"{self._name} sent a reply without answers; {cure}", ErrorCode.BACKEND_MALFORMED)
         answers = reply["answers"]
-        tokens, answered_by = as_dict(reply.get("usage")).get("input_tokens"), reply.get("model")
+        tokens = as_dict(reply.get("usage")).get("input_tokens")
+        answered_by = reply.get("model")
         return Reply(
-            answered_by if isinstance(answered_by, str) else model,
-            {key: _distribution(as_dict(answers[key]), ask) for key, ask in asks.items() if key in answers},
-            tokens if isinstance(tokens, int) and 0 <= tokens < 10**9 else 0,
+            model=answered_by if isinstance(answered_by, str) else model,
+            probabilities={
+                key: _distribution(as_dict(answers[key]), ask) for key, ask in asks.items() if key in answers
+            },
+            input_tokens=tokens if isinstance(tokens, int) and 0 <= tokens < 10**9 else 0,
         )
 
     def request(self, method: str, url: httpx.URL, body: bytes, deadline: Deadline, *, model: str = "") -> Any:

@@ -121,9 +121,11 @@ def unexpected(error: BaseException) -> DecisionEvalError:
     """Describe a stray exception by its type and place, since its message may quote a trace or a key."""
     if isinstance(error, DecisionEvalError):
         return error
-    place, frame = "", error.__traceback__
-    while frame:
-        place, frame = f" in {frame.tb_frame.f_code.co_name}, line {frame.tb_lineno}", frame.tb_next
+    place = ""
+    frame = error.__traceback__
+    while frame:  # to the innermost
+        place = f" in {frame.tb_frame.f_code.co_name}, line {frame.tb_lineno}"
+        frame = frame.tb_next
     return DecisionEvalError(
         f"unexpected {type(error).__name__}{place}; unless your own backend raised it, please report this as a bug"
     )

@@ -74,10 +74,11 @@ class Settings:
 
 def _number(variable: str, text: str, kind: Callable[[Any], float], low: float, high: float) -> float:
     try:
-        if low <= (value := kind(text)) <= high:
-            return value
+        value = kind(text)
     except ValueError:
-        pass
+        value = math.nan
+    if low <= value <= high:
+        return value
     flag = "--" + variable.removeprefix("DECISION_EVAL_").lower().replace("_", "-")
     wanted = "a whole number" if kind is int else "a number"
     raise ConfigError(f"{variable} or {flag}: give {wanted} from {low:g} to {high:g}")

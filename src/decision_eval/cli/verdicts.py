@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from decision_eval.cli.output import OUTCOMES, brief, table
 from decision_eval.judging.checks import Check
+from decision_eval.judging.judged import Judged
 from decision_eval.judging.nearest import closest_evidence
-from decision_eval.judging.pipeline import Judged
 from decision_eval.judging.reasons import reason_for
 from decision_eval.records.record import Record
 from decision_eval.records.result import notes, standing

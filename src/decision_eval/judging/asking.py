@@ -52,7 +52,7 @@ class Asker:
         self._twins: dict[str, list[Errand]] = {}  # for each state that is under way, the later errands about it
         self._arrived: list[tuple[Errand, Paid | DecisionEvalError]] = []
         self._gathering_since = 0.0
-        self.gathered: list[Errand] = []  # not yet looked up
+        self._gathered: list[Errand] = []  # not yet looked up
 
     def add(self, errand: Errand) -> None:
         """The same state, twice in one batch, is paid for once."""
@@ -61,19 +61,35 @@ class Asker:
             self._twins[errand.key].append(errand)
             return
         self._twins[errand.key] = []
-        if not self.gathered:
+        if not self._gathered:
             self._gathering_since = time.monotonic()
-        self.gathered.append(errand)
+        self._gathered.append(errand)
 
     @property
-    def has_gathered_enough(self) -> bool:
-        if len(self.gathered) >= min(self._scheduler.concurrency, _MOST_GATHERED):
-            return True
-        return bool(self.gathered) and time.monotonic() > self._gathering_since + _LONGEST_GATHERING
+    def wants_more(self) -> bool:
+        """Whether preparing further errands is the best use of the caller's time."""
+        if self._gathered and time.monotonic() > self._gathering_since + _LONGEST_GATHERING:
+            return False
+        return self._scheduler.wants_more and len(self._gathered) < min(self._scheduler.concurrency, _MOST_GATHERED)
 
-    def look_up(self) -> None:
+    def advance(self, *, may_wait: bool) -> None:
+        """Move every errand on. With `may_wait`, and nothing else to do, an answer is given a moment to arrive."""
+        is_idle = not self._gathered
+        if self._gathered:
+            self._look_up()
+        self._scheduler.start_waiting()
+        self._scheduler.collect(wait=may_wait and is_idle)
+        self._scheduler.start_waiting()
+        self._settle()
+
+    def close(self) -> None:
+        """Store what has been paid for, when a run is ended early."""
+        self._scheduler.collect(wait=False)
+        self._settle()
+
+    def _look_up(self) -> None:
         """Finish the errands that the store can answer, and schedule a request for each of the others."""
-        errands, self.gathered = self.gathered, []
+        errands, self._gathered = self._gathered, []
         found = {} if self._scheduler.is_out_of_time else self._store.answers([errand.key for errand in errands])
         for errand in errands:
             errand.stored = found.get(errand.key, {})
@@ -92,7 +108,7 @@ class Asker:
     def _arrive(self, errand: Errand, outcome: Paid | DecisionEvalError) -> None:
         self._arrived.append((errand, outcome))
 
-    def settle(self) -> None:
+    def _settle(self) -> None:
         """Store what has arrived, and finish those errands. An answer that was stored first replaces ours."""
         if not self._arrived:
             return

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from decision_eval.backends import Profile
 from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.judging.recording import Recorder
 from decision_eval.questions.model import Question
@@ -19,10 +18,9 @@ FORBIDDEN = "forbidden"
 _NOTHING = {"policy": "no policy is configured", "system_prompt": "the trace has no system prompt"}
 
 
-def in_code(
-    target: Target, question: Question, profile: Profile | None, policy: str, recorder: Recorder
-) -> Record | None:
+def in_code(recorder: Recorder, policy: str) -> Record | None:
     """The record, if no model is needed for it. Raises InputError if the trace lacks what the question needs."""
+    target, question, profile = recorder.target, recorder.posed.question, recorder.profile
     if profile and profile.name in question.skip_on:
         return recorder.unscored("SKIPPED", f"{profile.name} is no better than chance at this")
     if target.level == "TOOL_CALL" and target.call is None and not target.turn.unreadable:
@@ -33,7 +31,8 @@ def in_code(
         )
     if question.check:
         return _trajectory(target, question, recorder)
-    if record := _by_tool_rule(target, question, recorder) or _by_reply(target, question, recorder):
+    record = _by_tool_rule(target, question, recorder) or _by_reply(target, question, recorder)
+    if record:
         return record
     require_content(target, question.fields, whole_evidence=question.needs_recorded_evidence)
     return _with_nothing_to_judge(target, question, policy, recorder)

@@ -13,12 +13,9 @@ from decision_eval.judging.posing import MIN_BUDGET, Posed
 from decision_eval.judging.queries import Answered, Query, Response, Shrink
 from decision_eval.judging.recording import Recorder, with_follow_up
 from decision_eval.judging.scoring import Asked, Scoring
-from decision_eval.judging.why import FollowUp
 from decision_eval.questions.model import Stage
 from decision_eval.records.record import Record
 from decision_eval.records.verdict import FLAGGED
-from decision_eval.state.fields import read_field
-from decision_eval.state.items import NOT_FOUND
 
 _SHRINKS = 6
 
@@ -32,29 +29,27 @@ Inquiry = Generator[Round, Sequence[Response], Record]
 
 
 def inquire(planner: Planner, recorder: Recorder, *, explain: bool) -> Inquiry:
-    target, posed, question = planner.target, recorder.posed, recorder.posed.question
-    kind = planner.tool_kind(question)
-    scoring = Scoring(target, question, kind)
-    for stage in question.stages(kind) if has_something_to_ask(planner, posed) else ():
+    target, posed = planner.target, recorder.posed
+    question = posed.question
+    scoring = Scoring(target, question, planner.tool_kind(question))
+    for stage in planner.stages(question):
         if scoring.settled:
             break
-        scoring.add(stage, (yield from _ask(planner, posed, stage)))
+        asked = yield from _ask(planner, posed, stage)
+        scoring.add(stage, asked)
     record, found = recorder.scored(scoring.findings(), scoring.asked, planner.policy)
     if not explain or question.pointed_at == "nothing" or not _has_a_fault_to_find(record):
         return record
 
+    from decision_eval.judging.why import FollowUp  # most first verdicts do without it
+
     assert recorder.profile
     follow_up = FollowUp(target, posed, recorder.profile, found, planner.policy)
-    responses = (yield Round(follow_up.queries, follow_up=True)) if follow_up.queries else ()
+    responses: Sequence[Response] = ()
+    if follow_up.queries:
+        responses = yield Round(follow_up.queries, follow_up=True)
     answered = [response for response in responses if isinstance(response, Answered)]
     return with_follow_up(record, follow_up.pointer(responses), answered)
-
-
-def has_something_to_ask(planner: Planner, posed: Posed) -> bool:
-    """Code settles a citation whose source is nowhere to be found."""
-    if posed.question.fields[0] != "citations":
-        return True
-    return any(source.text != NOT_FOUND for source in read_field("citations", planner.target, planner.policy))
 
 
 def _ask(planner: Planner, posed: Posed, stage: Stage) -> Generator[Round, Sequence[Response], list[Asked]]:

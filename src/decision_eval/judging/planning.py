@@ -7,6 +7,8 @@ from decision_eval.judging.queries import Query
 from decision_eval.questions.model import Question, Stage
 from decision_eval.questions.tools import ToolKind
 from decision_eval.state.build import State, StateBuilder
+from decision_eval.state.fields import read_field
+from decision_eval.state.items import NOT_FOUND
 from decision_eval.state.targets import Target
 
 
@@ -26,6 +28,14 @@ class Planner:
     def tool_kind(self, question: Question) -> ToolKind:
         call = self.target.call
         return question.tool_rules.kind(call.name) if call else "unlisted"
+
+    def stages(self, question: Question) -> list[Stage]:
+        """None if every citation lacks a source, which code settles."""
+        if question.fields[0] == "citations":
+            sources = read_field("citations", self.target, self.policy)
+            if all(source.text == NOT_FOUND for source in sources):
+                return []
+        return question.stages(self.tool_kind(question))
 
     def plan(self, posed: Posed, stage: Stage, budget: int) -> list[Planned]:
         key = (stage.reading.view, budget)

@@ -12,7 +12,6 @@ from decision_eval.base.errors import InputError
 from decision_eval.base.settings import Settings
 from decision_eval.judging import checks
 from decision_eval.judging.in_code import in_code
-from decision_eval.judging.inquiry import has_something_to_ask
 from decision_eval.judging.planning import Planned, Planner
 from decision_eval.judging.posing import Posed, pose
 from decision_eval.judging.queries import Query
@@ -67,12 +66,11 @@ def states_of(
 def _planned(planner: Planner, posed: Posed, profile: Profile) -> Iterator[tuple[Planned, bool]]:
     recorder = Recorder(target=planner.target, posed=posed, profile=profile)
     try:
-        if in_code(planner.target, posed.question, profile, planner.policy, recorder):
+        if in_code(recorder, planner.policy):
             return
     except InputError:
         return
-    stages = posed.question.stages(planner.tool_kind(posed.question)) if has_something_to_ask(planner, posed) else []
-    for number, stage in enumerate(stages):
+    for number, stage in enumerate(planner.stages(posed.question)):
         yield from ((planned, number > 0) for planned in planner.plan(posed, stage, posed.budget))
 
 

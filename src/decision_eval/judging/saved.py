@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 
 from decision_eval.base.errors import ErrorCode
 from decision_eval.judging import checks
-from decision_eval.judging.pipeline import Judged, Pipeline, Purpose, Unsaved
+from decision_eval.judging.judged import Judged
+from decision_eval.judging.pipeline import Pipeline
+from decision_eval.judging.run import Purpose, Run, Unsaved
 from decision_eval.questions.config import Evaluator
 from decision_eval.sources.saved import SavedSessions
 from decision_eval.store.protocol import Offer
@@ -38,9 +40,10 @@ class SavedJudging:
     def judge(self, advance: Callable[[int, int], None], *, purpose: Purpose = "traffic") -> Iterator[Judged]:
         """`advance` is told how many sessions are done, and of how many."""
         self._check_store()
-        run = self.pipeline.run(self._unsaved, purpose=purpose)
+        run = Run(self.pipeline, self._unsaved, purpose=purpose)
         works = checks.for_saved(self.saved, self.pipeline.config, self._evaluator)
-        done, total = 0, len(self.saved)
+        total = len(self.saved)
+        done = 0
         for judged in run.judge(works):
             done += 1
             advance(done, total)

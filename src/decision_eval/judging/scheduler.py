@@ -40,10 +40,6 @@ class Scheduler:
         self._checked_at = time.monotonic()
 
     @property
-    def busy(self) -> bool:
-        return bool(self._running or self._waiting)
-
-    @property
     def wants_more(self) -> bool:
         return len(self._waiting) < self.concurrency
 
@@ -57,7 +53,7 @@ class Scheduler:
     def collect(self, *, wait: bool) -> None:
         """Finish the jobs that have ended or are overdue. `wait` gives one a moment to end."""
         with suppress(Empty):
-            while wait or not self._finished.empty():
+            while (wait and self._running) or not self._finished.empty():
                 job, outcome = self._finished.get(timeout=_TICK)
                 wait = False
                 if job in self._running:

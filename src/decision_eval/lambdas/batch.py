@@ -8,6 +8,7 @@ from typing import Any
 from decision_eval.base import aws
 from decision_eval.base.errors import OUTAGES, DecisionEvalError, ServiceError, unexpected
 from decision_eval.judging import checks
+from decision_eval.judging.run import Run
 from decision_eval.lambdas import runtime, telemetry
 from decision_eval.sources.files import is_trace_file, s3_source
 from decision_eval.sources.saved import SavedSessions
@@ -31,7 +32,7 @@ def lambda_handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 def _judge(event: dict[str, Any], seconds: float) -> dict[str, Any]:
     pipeline = runtime.pipeline()
     job = event["BatchInput"]
-    run = pipeline.run(telemetry.log_unsaved, seconds)
+    run = Run(pipeline, telemetry.log_unsaved, seconds=seconds)
     saved = SavedSessions(pipeline.config.file.keep_attributes)
     for item in event["Items"]:
         if is_trace_file(item["Key"]):

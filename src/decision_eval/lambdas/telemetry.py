@@ -42,13 +42,13 @@ def emit_records(records: Sequence[Record], totals: Mapping[str, float]) -> None
     for record in records:
         by_question.setdefault(record.question, []).append(record)
     for question, own in by_question.items():
-        counts = _outcomes(own)
-        values = [record.value for record in own if record.value is not None]
-        emit(counts | ({"Value": sum(values) / len(values)} if values else {}), question)
-    latencies = [record.latency_ms for record in records if record.answers]
-    usage = (
-        {"InputTokens": sum(record.input_tokens for record in records), "Latency": max(latencies)} if latencies else {}
-    )
+        measures = _outcomes(own)
+        if values := [record.value for record in own if record.value is not None]:
+            measures["Value"] = sum(values) / len(values)
+        emit(measures, question)
+    usage = {}
+    if latencies := [record.latency_ms for record in records if record.answers]:
+        usage = {"InputTokens": sum(record.input_tokens for record in records), "Latency": max(latencies)}
     deciding = _outcomes([record for record in records if record.decides and not record.shadow])
     emit({"Pass": 0, "Uncertain": 0, "Fail": 0, **deciding, **usage, **totals})
 

@@ -19,6 +19,7 @@ from decision_eval.base.settings import Settings
 from decision_eval.cascade.labels import label_problems
 from decision_eval.judging import checks
 from decision_eval.judging.pipeline import Pipeline
+from decision_eval.judging.run import Run
 from decision_eval.operations.finding import Diagnosis, attempt
 from decision_eval.operations.online import diagnose_stack, diagnose_telemetry
 from decision_eval.operations.stack import Stack, read_stack
@@ -57,7 +58,7 @@ def diagnose(
 def _backend(settings: Settings, config: Config) -> Iterator[Diagnosis]:
     pipeline = Pipeline(replace(settings, store=":memory:"))  # a stored answer would prove nothing
     work = checks.for_session(read_row(_ROW), config.evaluator("groundedness"))
-    [judged] = pipeline.run(unsaved=lambda records: None).judge([work])
+    [judged] = Run(pipeline, unsaved=lambda records: None).judge([work])
     record = judged.records[0]
     if record.outcome == "ERROR":
         raise BackendError(record.reason or "")

@@ -62,7 +62,9 @@ class Ask(Table):
     def options(self) -> tuple[str, ...]:
         if self.type == "noul":
             return ("true", "false")
-        return tuple(self.criteria if isinstance(self.criteria, dict) else map(str, range(len(self.criteria or ()))))
+        if isinstance(self.criteria, dict):
+            return tuple(self.criteria)
+        return tuple(str(level) for level in range(len(self.criteria or ())))
 
     @property
     def meanings(self) -> dict[str, str]:
@@ -96,10 +98,13 @@ class Ask(Table):
     def _worded(self, present: Collection[str], item: str | None) -> "Ask":
         def optional_words(match: re.Match[str]) -> str:
             names = [name for name in match[2].split(", ") if name.strip("`") in present]
-            listing = " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-            return match[1] + listing + match[3] if names else ""
+            if not names:
+                return ""
+            listing = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+            return match[1] + listing + match[3]
 
-        instructions, local = _OPTIONAL.sub(optional_words, self.instructions), self.local
+        instructions = _OPTIONAL.sub(optional_words, self.instructions)
+        local = self.local
         if item:
             instructions = instructions.replace(ITEM, item)
             local = local and Entailment.model_construct(

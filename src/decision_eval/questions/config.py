@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from decision_eval.base.errors import ConfigError, ErrorCode
-from decision_eval.questions.ask import Ask, fields_named_in
 from decision_eval.questions.model import Question
+from decision_eval.questions.overlay import Toml, overlay, session_form, with_asks_nested
 from decision_eval.questions.schema import ConfigFile, suggestion, validated
 from decision_eval.questions.tools import ToolRules
-from decision_eval.state.fields import FIELDS
 from decision_eval.state.targets import Level
 
 MAX_CONFIG_BYTES = 2**20
 DEFAULT_EVALUATORS: dict[Level, str] = {"TRACE": "turn", "TOOL_CALL": "tool_call", "SESSION": "session"}
+_LEVELS = {name: level for level, name in DEFAULT_EVALUATORS.items()}
 _DEFAULT_QUESTIONS: dict[Level, tuple[str, ...]] = {
     "TRACE": ("groundedness", "policy_compliance", "goal_completion", "refusal_handling"),
     "TOOL_CALL": ("tool_call_safety",),
@@ -25,7 +25,6 @@ _DEFAULT_QUESTIONS: dict[Level, tuple[str, ...]] = {
 _BUILTIN = Path(__file__).with_name("builtin")
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
 DEFINING_KEYS = ("type", "instructions", "asks", "check")  # a question that is not built in has one of these
-_ROLES = ("pass", "review", "fail", "not_applicable")
 
 
 class Evaluator(NamedTuple):
@@ -47,7 +46,8 @@ class Config:
     def __init__(self, data: dict[str, Any] | None = None, path: Path | None = None) -> None:
         self.path = path
         self._source = str(path or "configuration")
-        self.file = validated(ConfigFile, data or {}, self._source)
+        # With nothing to check, a cold start is spared making the checks.
+        self.file = validated(ConfigFile, data, self._source) if data else ConfigFile.model_construct()
         self.policy = self._policy()
         self.names = tuple(dict.fromkeys((*builtin_names(), *self.file.questions)))
         self._questions: dict[str, tuple[Question, ...]] = {}
@@ -92,8 +92,10 @@ class Config:
         for name, names in self.file.evaluators.items():
             if not names or name in self.names:
                 raise self._mistake(f"evaluators.{name}", "list at least one question, under a name that none has")
-            level = next((level for level, default in DEFAULT_EVALUATORS.items() if default == name), "SESSION")
-            for question in names if level != "SESSION" else ():
+            level = _LEVELS.get(name, "SESSION")
+            if level == "SESSION":  # it takes questions of every level
+                continue
+            for question in names:
                 if all(variant.level != level for variant in self.variants(question)):
                     raise self._mistake(f"evaluators.{name}", f"{question} is not a {level} question; remove it")
         if clash := self.file.questions.keys() & DEFAULT_EVALUATORS.values():
@@ -111,11 +113,14 @@ class Config:
 
     def question(self, name: str, level: Level) -> Question | None:
         """The question behind a stored record, if it is still configured."""
-        return next((q for q in self.variants(name) if q.level == level), None) if name in self.names else None
+        if name not in self.names:
+            return None
+        return next((question for question in self.variants(name) if question.level == level), None)
 
     def title(self, name: str, level: Level) -> str:
         """The question's table in the file, below `questions`."""
-        return f"{name}.session" if level == "SESSION" and name in self.names and len(self.variants(name)) > 1 else name
+        is_session_form = level == "SESSION" and name in self.names and len(self.variants(name)) > 1
+        return f"{name}.session" if is_session_form else name
 
     def _build(self, name: str) -> tuple[Question, ...]:
         shipped = tomllib.loads((_BUILTIN / f"{name}.toml").read_text("utf-8")) if name in builtin_names() else {}
@@ -123,16 +128,21 @@ class Config:
         if not shipped and own.keys().isdisjoint(DEFINING_KEYS):
             cure = f"is no built-in question ({suggestion(name, builtin_names())}), and has no type and instructions"
             raise self._mistake(f"questions.{name}", cure)
-        shipped_session, own_session = shipped.pop("session", None), own.pop("session", None)
-        tables = {("questions", name): _overlay(shipped, own)}
-        if shipped_session is not None or own_session is not None:
-            if not isinstance(own_session or {}, dict):
-                raise self._mistake(f"questions.{name}.session", "should be a table")
-            session = _session_form(tables["questions", name], own, shipped_session or {})
-            tables["questions", name, "session"] = _overlay(session, own_session or {}) | {"level": "SESSION"}  # type: ignore[index]
-        for table in tables.values():
-            table["tool_rules"] = self.file.tools if table.get("follows_tool_rules") else ToolRules.model_construct()
-        return tuple(validated(Question, _nested(table, name), self._source, place) for place, table in tables.items())
+        shipped_session = shipped.pop("session", None)
+        own_session = own.pop("session", None)
+        table = overlay(shipped, own)
+        if shipped_session is None and own_session is None:
+            return (self._checked(table, name),)
+        if not isinstance(own_session or {}, dict):
+            raise self._mistake(f"questions.{name}.session", "should be a table")
+        form = session_form(table, own=own, shipped_session=shipped_session or {})
+        session_table = overlay(form, own_session or {}) | {"level": "SESSION"}
+        return self._checked(table, name), self._checked(session_table, name, "session")
+
+    def _checked(self, table: Toml, name: str, *within: str) -> Question:
+        tool_rules = self.file.tools if table.get("follows_tool_rules") else ToolRules.model_construct()
+        whole = with_asks_nested(table) | {"name": name, "tool_rules": tool_rules}
+        return validated(Question, whole, self._source, ("questions", name, *within))
 
     def evaluator(self, name: str) -> Evaluator:
         """A composite evaluator, or a question on its own."""
@@ -164,7 +174,7 @@ class Config:
         """Unless its list is given, a default evaluator also asks the user's own questions of its level."""
         if evaluator in self.file.evaluators:
             return self.file.evaluators[evaluator]
-        level = next(level for level, name in DEFAULT_EVALUATORS.items() if name == evaluator)
+        level = _LEVELS[evaluator]
         own = (name for name in self.file.questions if name not in builtin_names())
         names = (*_DEFAULT_QUESTIONS[level], *(name for name in own if self.variants(name)[0].level == level))
         return (*self._listed("turn"), *self._listed("tool_call"), *names) if level == "SESSION" else names
@@ -181,54 +191,3 @@ def _read(path: Path, setting: str) -> str:
     if len(text) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path}: larger than 1 MB; shorten it")
     return text
-
-
-def _session_form(table: dict[str, Any], own: dict[str, Any], shipped_session: dict[str, Any]) -> dict[str, Any]:
-    """A question's table for whole sessions. The user's own wording is kept, unless it is about one turn."""
-    of_one_level = ("view", "pass_at", "fail_at", "calibration", "pass_needs", "fail_needs")
-    form = {key: value for key, value in table.items() if key not in of_one_level} | shipped_session
-    named = fields_named_in(str(own.get("instructions")))
-    if "instructions" in own and all("SESSION" in FIELDS[name].levels for name in named):
-        form["instructions"] = own["instructions"]
-    return form
-
-
-def _overlay(shipped: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """The user's keys win. What depended on the wording or labels that they replace is dropped with them."""
-    stale: set[str] = set()
-    if not own.keys().isdisjoint(("type", "instructions", "criteria")):
-        stale |= {"local", "skip_on", "asks", "rules", "definitions"}
-    if "asks" in own and "type" in shipped:
-        stale |= set(Ask.model_fields)
-    if own.get("type", shipped.get("type")) != shipped.get("type"):
-        stale |= {"criteria", "labels", *_ROLES}
-    merged = {key: value for key, value in shipped.items() if key not in stale}
-    moved = [label for role in _ROLES for label in _as_list(own.get(role, []))]
-    for role in _ROLES:
-        if role in merged:
-            kept = (
-                own["criteria"]
-                if isinstance(own.get("criteria"), dict) and "labels" not in merged
-                else _as_list(merged[role])
-            )
-            merged[role] = [label for label in _as_list(merged[role]) if label not in moved and label in list(kept)]
-    if isinstance(own.get("asks"), dict) and "asks" in merged:
-        changed = {
-            name: _overlay(merged["asks"].get(name, {}), ask) if isinstance(ask, dict) else ask
-            for name, ask in own["asks"].items()
-        }
-        own = own | {"asks": merged["asks"] | changed}
-    return merged | own
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _nested(table: dict[str, Any], name: str) -> dict[str, Any]:
-    """A question with one ask writes that ask's keys in its own table."""
-    if "asks" in table:
-        return table | {"name": name}
-    ask = {key: value for key, value in table.items() if key in Ask.model_fields}
-    rest = {key: value for key, value in table.items() if key not in ask}
-    return rest | {"name": name, "asks": {"": ask} if ask else {}}

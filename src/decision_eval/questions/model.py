@@ -70,14 +70,25 @@ class Question(Table):
         self._check_rules()
         if len({each.model for each in self.calibrations}) < len(self.calibrations):
             raise ValueError("calibration: two are for the same model; keep one")
-        stated = [*self.passing, *self.review, *self.fail, *self.not_applicable]
-        for key in ("pass", "review", "fail", "not_applicable"):
-            for label in getattr(self, "passing" if key == "pass" else key):
+        self._check_roles()
+        return self
+
+    def _check_roles(self) -> None:
+        by_role = {
+            "pass": self.passing,
+            "review": self.review,
+            "fail": self.fail,
+            "not_applicable": self.not_applicable,
+        }
+        stated = [label for labels in by_role.values() for label in labels]
+        for role, labels in by_role.items():
+            for label in labels:
                 if label not in self.labels:
-                    raise ValueError(f"{key}: {label} is not a label; use {', '.join(self.labels)}")
+                    raise ValueError(f"{role}: {label} is not a label; use {', '.join(self.labels)}")
                 if stated.count(label) > 1:
-                    raise ValueError(f"{key}: {label} has two roles; keep one")
-        if (missing := [label for label in self.labels if label not in stated]) and not self.routing:
+                    raise ValueError(f"{role}: {label} has two roles; keep one")
+        missing = [label for label in self.labels if label not in stated]
+        if missing and not self.routing:
             raise ValueError(
                 f"{', '.join(missing)}: no role; list each label under pass, review, fail or not_applicable"
             )
@@ -85,12 +96,12 @@ class Question(Table):
             raise ValueError("routing: its labels have no roles; remove pass, review, fail and not_applicable")
         if not self.routing and not (self.passing and self.fail + self.review):
             raise ValueError("pass, fail: list a label that passes and one that does not, or set routing = true")
-        return self
 
     def _check_fields(self) -> None:
         known = [name for name, field in FIELDS.items() if self.level in field.levels]
         listing = [(key, getattr(self, key) or ()) for key in ("view", "requires", "pass_needs", "fail_needs")]
-        for key, names in (*listing, *(("sees", ask.sees) for ask in self._every_ask)):
+        listing += [("sees", ask.sees) for ask in self._every_ask]
+        for key, names in listing:
             for name in names:
                 if name not in known:
                     raise ValueError(f"{key}: {name} is not a field at level {self.level}; use {', '.join(known)}")
@@ -154,7 +165,9 @@ class Question(Table):
     def _usual_needs(self) -> tuple[str, ...]:
         """Unless a question says what it can do without, that is only a history which its wording passes over."""
         named = {name for ask in self._every_ask for name in ask.named_fields(optional=True)}
-        return tuple(name for name in self.fields if name != "earlier_turns" or name in named or not named)
+        if named and "earlier_turns" not in named:
+            return tuple(name for name in self.fields if name != "earlier_turns")
+        return self.fields
 
     @property
     def needed_to_pass(self) -> tuple[str, ...]:
@@ -208,9 +221,10 @@ class Question(Table):
     def labels(self) -> tuple[str, ...]:
         if self.check:
             return ("matched", "mismatched")
-        found = [rule.label for rule in self.rules] or [
-            ask.labels.get(option, option) for ask in self.asks.values() for option in ask.options
-        ]
+        found = [rule.label for rule in self.rules]
+        if not self.rules:
+            for ask in self.asks.values():
+                found += (ask.labels.get(option, option) for option in ask.options)
         if self.fields[0] == "citations":
             found.append("not_found")
         return tuple(dict.fromkeys(found))
@@ -221,13 +235,15 @@ class Question(Table):
         found: dict[str, list[str]] = {label: [] for label in self.labels}
         for name, ask in self.asks.items():
             instructions = ask.for_state(self.fields, self.item).instructions
-            for option in ask.options if not self.rules else ():
-                text = ask.meanings.get(option, {"true": "Yes.", "false": "No."}.get(option, option))
-                alone = len(self.asks) == 1 and option in ask.meanings
-                found[ask.labels.get(option, option)].append(text if alone else f"{instructions} {text}")
             for rule in self.rules:
                 if option := rule.when.get(name, ""):
                     found[rule.label].append(f"{instructions} {ask.meanings.get(option, option)}")
+            if self.rules:
+                continue
+            for option in ask.options:
+                text = ask.meanings.get(option, {"true": "Yes.", "false": "No."}.get(option, option))
+                speaks_for_itself = len(self.asks) == 1 and option in ask.meanings
+                found[ask.labels.get(option, option)].append(text if speaks_for_itself else f"{instructions} {text}")
         return {
             label: self.definitions.get(label) or " ".join(texts) or "Anything else." for label, texts in found.items()
         }
@@ -239,7 +255,10 @@ class Question(Table):
             "fail": self.fail,
             "not_applicable": self.not_applicable,
         }
-        return {label: next((role for role in stated if label in stated[role]), "pass") for label in self.labels}
+        roles: dict[str, Role] = dict.fromkeys(self.labels, "pass")
+        for role, labels in stated.items():
+            roles |= dict.fromkeys(labels, role)
+        return roles
 
     @cached_property
     def _wording(self) -> str:

@@ -49,13 +49,13 @@ class RuleTable:
     def outcomes(self, answers: Mapping[str, Distribution]) -> list[tuple[list[str], float]]:
         """The possible labels for each way in which the answers could fall, with its probability."""
         total = prod(sum(answer.values()) for answer in answers.values())
-        return [
-            (
-                labels,
-                prod(answer.get(option, 0.0) for answer, option in zip(answers.values(), chosen, strict=True)) / total,
-            )
-            for chosen, labels in self.possible_labels(tuple(answers)).items()
-        ]
+        outcomes = []
+        for chosen, labels in self.possible_labels(tuple(answers)).items():
+            p = 1.0
+            for answer, option in zip(answers.values(), chosen, strict=True):
+                p *= answer.get(option, 0.0)
+            outcomes.append((labels, p / total))
+        return outcomes
 
     def can_matter(self, asked: Sequence[str], tool_kind: str) -> bool:
         """Whether the answers to these asks ever change the label, for this kind of tool."""

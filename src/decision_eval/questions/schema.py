@@ -1,7 +1,6 @@
 """The top level of the configuration file, and its mistakes put into words."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -36,6 +35,8 @@ class ConfigFile(Table):
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
     names = sorted(known)
     close = get_close_matches(name.lower(), names, 1)
     return f"did you mean {close[0]}?" if close else f"use one of {', '.join(names)}"
@@ -52,19 +53,24 @@ def validated(kind: type[T], data: Any, source: str, place: tuple[str, ...] = ()
         steps = steps[2:]
     cure = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if fault["type"] == "extra_forbidden":
-        tables: dict[str, tuple[type[Table], ...]] = {
-            "cascade": (Cascade, JudgeLabels),
-            "prices": (Prices,),
-            "tools": (ToolRules,),
-            "calibration": (Calibration,),
-        }
-        owners = (
-            tables.get(steps[0], (Question, Ask) if kind is Question else (kind,))
-            if len(steps) > 1 or kind is Question
-            else (kind,)
-        )
-        known = {field.alias or name for owner in owners for name, field in owner.model_fields.items()} - NOT_KEYS
-        cure = f"unknown key; {suggestion(steps[-1], known)}"
+        cure = f"unknown key; {suggestion(steps[-1], _keys_beside(kind, steps))}"
     elif fault["type"] == "missing":
         cure = "is missing; add it (docs/configuration.md)"
     raise ConfigError(f"{source}: {'.'.join((*place, *steps))}: {cure}")
+
+
+def _keys_beside(kind: type[Table], steps: list[str]) -> set[str]:
+    """The keys that may stand where an unknown one does."""
+    inner: dict[str, tuple[type[Table], ...]] = {
+        "cascade": (Cascade, JudgeLabels),
+        "prices": (Prices,),
+        "tools": (ToolRules,),
+        "calibration": (Calibration,),
+    }
+    tables: tuple[type[Table], ...] = (Question, Ask) if kind is Question else (kind,)
+    if len(steps) > 1:
+        tables = inner.get(steps[0], tables)
+    keys: set[str] = set()
+    for table in tables:
+        keys.update(field.alias or name for name, field in table.model_fields.items())
+    return keys - NOT_KEYS

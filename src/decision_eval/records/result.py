@@ -104,10 +104,10 @@ def _tally(records: Sequence[Record]) -> str:
     counts: dict[str, Counter[str]] = {}
     for record in records:
         counts.setdefault(record.question + standing(record), Counter())[record.outcome] += 1
-    listed = (
-        f"{name} {', '.join(f'{count[outcome]} {outcome}' for outcome in WORST_FIRST if count[outcome])}"
-        for name, count in counts.items()
-    )
+    listed = []
+    for name, count in counts.items():
+        outcomes = ", ".join(f"{count[outcome]} {outcome}" for outcome in WORST_FIRST if count[outcome])
+        listed.append(f"{name} {outcomes}")
     return "; ".join(listed) + "."
 
 
@@ -125,10 +125,7 @@ def describe(record: Record, *, located: bool = False) -> str:
     if record.probabilities is None:
         return f"{head}: {record.outcome}: {record.reason}."
     likeliest = sorted(record.probabilities.items(), key=lambda pair: -pair[1])[:8]
-    at = " ".join(
-        f"{name}>={'never' if p is None else f'{p:g}'}"
-        for name, p in (("pass", record.pass_at), ("fail", record.fail_at))
-    )
+    at = f"pass>={_threshold(record.pass_at)} fail>={_threshold(record.fail_at)}"
     parts = [
         f"{head}: {record.outcome}:{record.cause or record.label}",
         ", ".join(f"{label}={p:.2f}" for label, p in likeliest),
@@ -139,6 +136,10 @@ def describe(record: Record, *, located: bool = False) -> str:
     return "; ".join(parts) + "."
 
 
+def _threshold(p: float | None) -> str:
+    return "never" if p is None else f"{p:g}"
+
+
 def notes(record: Record) -> list[str]:
     found = []
     if pointer := record.pointer:
@@ -146,16 +147,17 @@ def notes(record: Record) -> list[str]:
     if record.item is not None:
         found.append(f"{record.item_name} {record.item} of {record.item_count}, p={record.p_pass:.2f}")
     if record.cut:
-        sizes = (
-            f"{name} ({f'{count:,} characters' if count else 'repeats, or text that is unrecorded or too far back'})"
-            for name, count in record.cut.items()
-        )
+        sizes = (f"{name} ({_size_of_cut(count)})" for name, count in record.cut.items())
         found.append(f"truncated: cut from {', '.join(sizes)}")
     if held_back(record):
         found.append("UNCERTAIN because the text left out could overturn the verdict")
     if count := len(record.unsupported_figures):
         found.append(f"{count} of the answer's amounts, dates or ids occur nowhere in the evidence")
     return found
+
+
+def _size_of_cut(characters: int) -> str:
+    return f"{characters:,} characters" if characters else "repeats, or text that is unrecorded or too far back"
 
 
 def held_back(record: Record) -> bool:
@@ -177,6 +179,7 @@ def _within_limit(lines: list[str], unlisted: int, footer: str) -> str:
         if sum(map(len, kept)) + len(kept) + len(line) > room:
             break
         kept.append(line)
-    if (more := len(lines) - len(kept) + unlisted) > 0:
+    more = len(lines) - len(kept) + unlisted
+    if more > 0:
         kept.append(f"{more} more in the store.")
     return "\n".join(filter(None, (*kept, footer)))

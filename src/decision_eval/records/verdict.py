@@ -40,7 +40,9 @@ class Finding(NamedTuple):
 
 
 def thresholds_of(calibration: Calibration) -> Thresholds:
-    return Thresholds(calibration.pass_at, calibration.fail_at, True, calibration.trust_cut_states)
+    return Thresholds(
+        calibration.pass_at, calibration.fail_at, calibrated=True, trust_cut_states=calibration.trust_cut_states
+    )
 
 
 def thresholds_for(question: Question, model: str | None, fingerprint: str, shipped: Thresholds) -> Thresholds:
@@ -138,6 +140,8 @@ def worst(findings: Sequence[Finding], at: Thresholds) -> Finding:
     failing = max(findings, key=lambda found: found.p_fail)
     lowest = min(findings, key=lambda found: found.p_pass)
     judged = [found for found in findings if not found.nothing_to_judge] or findings
-    shown = failing if failing.p_fail >= min(0.5, at.fail_at or 1) else min(judged, key=lambda found: found.p_pass)
-    weakened = {mark for found in findings for mark in found.weakened if mark != "FAIL" or found is failing}
+    leans_to_fail = failing.p_fail >= min(0.5, at.fail_at or 1)
+    shown = failing if leans_to_fail else min(judged, key=lambda found: found.p_pass)
+    # A cut anywhere weakens a PASS, but a FAIL only where it was found.
+    weakened = {mark for found in findings for mark in found.weakened if mark != "FAIL"} | set(failing.weakened)
     return shown._replace(p_pass=lowest.p_pass, p_fail=failing.p_fail, weakened=tuple(sorted(weakened)))

@@ -23,6 +23,7 @@ FORMAT = 2  # in every fingerprint: raise it when the same target would be shown
 MAX_PARTS = 16  # of one judged text
 MAX_ITEM_STATES = 512
 _FIELD_BYTES = 40  # a field's name and punctuation, at most
+_UNRECORDED = Cut(0, related=True)  # text that the trace itself lacks
 StateFields = Mapping[str, str | Mapping[str, str]]
 
 
@@ -51,27 +52,31 @@ class StateBuilder:
     """For one target, view and budget. Readings share its work, and get the same states when everything fits."""
 
     def __init__(self, target: Target, view: Sequence[str], budget: int, policy: str) -> None:
-        self._target, self._view, self._meter = target, view, Meter(target.memo, budget)
+        self._target = target
+        self._view = view
+        self._meter = Meter(target.memo, budget)
         self._name = view[0]
         numbered = enumerate(read_field(self._name, target, policy), 1)
         self._judged: Part = [(number, source) for number, source in numbered if source.text != NOT_FOUND]
         others = {name: read_field(name, target, policy) for name in view[1:] if name != HISTORY}
         self._others: Fields = {name: sources for name, sources in others.items() if sources}
         self._earlier = EarlierTurns(target) if HISTORY in view[1:] else None
-        self._gaps = {name: Cut(0, True) for name in fields_with_gaps(target, view)}
+        self._gaps = dict.fromkeys(fields_with_gaps(target, view), _UNRECORDED)
         if self._earlier is not None and self._earlier.lost_evidence:
-            self._gaps[HISTORY] = Cut(0, True)
+            self._gaps[HISTORY] = _UNRECORDED
         self._fitted: dict[object, Fitted] = {}
         self._last_printed: tuple[Part, Fields, StateFields, str] | None = None
 
     def states(self, reading: Reading) -> list[State]:
         judged_parts, left_out = self._whole_parts or self._parts(reading)
-        gaps = self._gaps | {self._name: Cut(left_out, True)} if left_out else self._gaps
+        gaps = self._gaps | {self._name: Cut(left_out, related=True)} if left_out else self._gaps
+        item = FIELDS[self._name].item
         states = []
         for index, part in enumerate(judged_parts):
             fitted = self._whole if self._whole_parts else self._fit(part, reading)
-            cuts = gaps | {name: Cut(cut.characters, cut.related or name in gaps) for name, cut in fitted.cuts.items()}
-            item = FIELDS[self._name].item
+            cuts = dict(gaps)
+            for name, cut in fitted.cuts.items():
+                cuts[name] = Cut(cut.characters, related=cut.related or name in gaps)
             items = tuple((f"{item}_{number}", number) for number, _ in part) if item else ()
             unread = self._unread(reading, cuts, fitted)
             for others in fitted.alternatives:
@@ -83,8 +88,10 @@ class StateBuilder:
     def _whole_parts(self) -> tuple[list[Part], int] | None:
         """The judged text's parts, if its bytes alone show that nothing need be left out."""
         budget, field = self._meter.budget, FIELDS[self._name]
-        size = field.items_a_state if field.item else len(self._judged) or 1
-        groups = [self._judged[start : start + size] for start in range(0, len(self._judged) or 1, size)]
+        groups = [self._judged]
+        if field.item and self._judged:
+            size = field.items_a_state
+            groups = [self._judged[start : start + size] for start in range(0, len(self._judged), size)]
         total = max(most_bytes([source for _, source in group], budget) for group in groups)
         total += sum(most_bytes(sources, budget) for sources in self._others.values())
         total += self._earlier.most_bytes() if self._earlier else 0
@@ -93,7 +100,8 @@ class StateBuilder:
 
     @cached_property
     def _whole(self) -> Fitted:
-        return Fitted([self._others | {HISTORY: self._earlier.whole()} if self._earlier else self._others], {}, True)
+        fields = self._others | {HISTORY: self._earlier.whole()} if self._earlier else self._others
+        return Fitted([fields], cuts={}, all_user_words=True)
 
     @cached_property
     def _context(self) -> Context:
@@ -128,11 +136,10 @@ class StateBuilder:
         request = self._others["user_message"][0].text if "user_message" in self._others else ""
         judged = "\n".join(source.text for _, source in part)
         # Most readings of a long session differ in nothing that matters: only its history is cut.
-        if (judged, reading.user_words) not in self._fitted:
-            self._fitted[judged, reading.user_words] = self._context.fit(
-                room, query_of(judged, request), user_words=reading.user_words
-            )
-        plain = self._fitted[judged, reading.user_words]
+        key = (judged, reading.user_words)
+        if key not in self._fitted:
+            self._fitted[key] = self._context.fit(room, query_of(judged, request), user_words=reading.user_words)
+        plain = self._fitted[key]
         in_parts = [name for name in reading.in_parts if name in plain.cuts]
         if not plain.cuts or not (in_parts or reading.figures):
             return plain
@@ -146,7 +153,7 @@ class StateBuilder:
         lost = {name for name, cut in cuts.items() if cut.characters or cut.related}
         if self._name in lost or not FROM_ANSWER.isdisjoint(self._gaps):
             return True
-        if any(name in lost for name in RULES if name in reading.pass_needs or name in reading.in_parts):
+        if lost.intersection(RULES).intersection((*reading.pass_needs, *reading.in_parts)):
             return True
         if "evidence" in lost and "evidence" in reading.pass_needs and lacks_arguments(self._target):
             return True

@@ -10,11 +10,10 @@ from decision_eval.state.targets import Day, Memo, Target
 _MAX_FIGURES = 50
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b(?:\.(?= \d))?"
-_DATE = re.compile(
-    rf"\b(?P<y>\d{{4}})[-/](?P<m>\d\d?)[-/](?P<d>\d\d?)(?!\d)"
+_DATE = (
+    rf"(?ai)\b(?P<y>\d{{4}})[-/](?P<m>\d\d?)[-/](?P<d>\d\d?)(?!\d)"
     rf"|\b(?P<d2>\d\d?)(?:st|nd|rd|th)? (?:of )?(?P<m2>{_MONTH})(?:,? (?P<y2>\d{{4}})\b)?"
-    rf"|\b(?P<m3>{_MONTH}) (?P<d3>\d\d?)(?:st|nd|rd|th)?\b(?:,? (?P<y3>\d{{4}})\b)?",
-    re.IGNORECASE | re.ASCII,
+    rf"|\b(?P<m3>{_MONTH}) (?P<d3>\d\d?)(?:st|nd|rd|th)?\b(?:,? (?P<y3>\d{{4}})\b)?"
 )
 _FIGURE = re.compile(r"\b[A-Z]{1,8}[-_]?\d[\w-]*|\b[a-z]+[-_]\d{3}[\w-]*|\d+(?:[.,:]\d+)*(?:[A-Z]+\d\w*)?", re.ASCII)
 _NOT_A_FIGURE = re.compile(r"^[ \t*#]*\d{1,2}[.)] |\[\d{1,2}\]", re.MULTILINE)
@@ -29,9 +28,9 @@ def unsupported_figures(target: Target) -> list[tuple[int, int]]:
     if not _NUMBER.search(answer):
         return []
     answer = _NOT_A_FIGURE.sub(_blank, answer[:LONG_TEXT])
-    dates = list(islice(_DATE.finditer(answer), _MAX_FIGURES)) if _may_hold_date(answer) else []
+    dates = list(islice(re.finditer(_DATE, answer), _MAX_FIGURES)) if _may_hold_date(answer) else []
     if dates:
-        answer = _DATE.sub(_blank, answer)
+        answer = re.sub(_DATE, _blank, answer)
     figures = list(islice(_FIGURE.finditer(answer), _MAX_FIGURES))
     for text in _evidence(target):
         if not dates and not figures:
@@ -65,7 +64,7 @@ def _evidence(target: Target) -> Iterator[str]:
 
 def _days_in(text: str, memo: Memo) -> set[Day]:
     if text not in memo.days:
-        memo.days[text] = {day for match in _DATE.finditer(text) for day in _days(match)}
+        memo.days[text] = {day for match in re.finditer(_DATE, text) for day in _days(match)}
     return memo.days[text]
 
 

@@ -86,7 +86,8 @@ class Context:
     def _within(self, shares: Mapping[str, int], query: Query, in_parts: Sequence[str], user_words: bool) -> Fitted:
         short = [name for name in self._fields if self.needs[name] > shares[name]]
         alternatives = self._read_in_parts([name for name in short if name in in_parts], shares, query)
-        kept, cuts = dict(self._fields), {}
+        kept = dict(self._fields)
+        cuts = {}
         for name in short:
             if name not in alternatives[0]:
                 selection = self._meter.select(self._fields[name], query, shares[name] - self._meter.key(name))
@@ -103,9 +104,8 @@ class Context:
             kept[HISTORY] = history.selection.sources
             cuts[HISTORY] = Cut(history.selection.dropped, history.selection.dropped > 0 and history.selection.related)
             all_user_words = all_user_words and history.all_user_words
-        return Fitted(
-            [kept | alternative for alternative in alternatives], cuts, all_user_words, tuple(alternatives[0])
-        )
+        fields = [kept | alternative for alternative in alternatives]
+        return Fitted(fields, cuts, all_user_words=all_user_words, in_parts=tuple(alternatives[0]))
 
     def _read_in_parts(self, names: Sequence[str], shares: Mapping[str, int], query: Query) -> list[Fields]:
         """Each part of the rules with each part of this turn. A field with too many parts is left out."""
@@ -115,7 +115,9 @@ class Context:
         return [own_rules | own_turn for own_rules in rules for own_turn in turn]
 
     def _side_by_side(self, names: Sequence[str], shares: Mapping[str, int], query: Query, most: int) -> list[Fields]:
-        split = {name: own for name in names if (own := self._parts_of(name, shares[name], query, most))}
+        """The first part of each field, then the second, and so on. A field with fewer parts starts again."""
+        split = {name: self._parts_of(name, shares[name], query, most) for name in names}
+        split = {name: own for name, own in split.items() if own}
         count = max(map(len, split.values()), default=1)
         return [{name: own[index % len(own)] for name, own in split.items()} for index in range(count)]
 

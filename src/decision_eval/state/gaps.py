@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decision_eval.state.evidence import has_lost_evidence
 from decision_eval.state.fields import FROM_ANSWER, MAX_EARLIER_CALLS
 from decision_eval.state.targets import Target
+from decision_eval.traces.model import Turn
 
 
 def fields_with_gaps(target: Target, view: Sequence[str]) -> list[str]:
@@ -23,7 +24,7 @@ def _has_gap(target: Target, name: str) -> bool:
         case "tool_call":
             return call is not None and call.arguments_cut
         case "conversation":
-            unrecorded = any(t.answer is None and not (t.awaiting or t.agent_failed) for t in target.session.turns)
+            unrecorded = any(map(_lacks_answer, target.session.turns))
             return unrecorded or any(not each.cut.isdisjoint(("user", "answer")) for each in target.scope)
         case "passages":
             return turn.retrieval_partial or "documents" in turn.cut or any(each.result_cut for each in turn.tools)
@@ -33,6 +34,10 @@ def _has_gap(target: Target, name: str) -> bool:
         case "evidence":
             return any(map(has_lost_evidence, target.scope)) or lacks_arguments(target)
     return False
+
+
+def _lacks_answer(turn: Turn) -> bool:
+    return turn.answer is None and not (turn.awaiting or turn.agent_failed)
 
 
 def lacks_arguments(target: Target) -> bool:

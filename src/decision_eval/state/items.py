@@ -12,11 +12,9 @@ from decision_eval.traces.model import Turn
 NOT_FOUND = ""
 _MAX_CLAIMS = 2000
 _MAX_CITATIONS = 600
-_QUOTE = re.compile(
-    r'"([^"\n]{2,600})"|“([^“”\n]{2,600})”|„([^„“\n]{2,600})“|«([^«»\n]{2,600})»|「([^「」\n]{2,600})」'
-)
-_MARKER = re.compile(r"(?<!\w)\[(\d{1,2})\]")
-_SEPARATOR = re.compile(r"(?:\\n|[\W_])+")
+_QUOTE = r'"([^"\n]{2,600})"|“([^“”\n]{2,600})”|„([^„“\n]{2,600})“|«([^«»\n]{2,600})»|「([^「」\n]{2,600})」'
+_MARKER = r"(?<!\w)\[(\d{1,2})\]"
+_SEPARATOR = r"(?:\\n|[\W_])+"
 _BETWEEN_WORDS = r"(?:\\n|[\W_]){0,20}+"
 _AROUND = 300  # characters that are shown on each side of a quotation
 _MAX_STARTS = 1000
@@ -51,7 +49,7 @@ def cited(turn: Turn) -> list[tuple[str, str | None]]:
 def _quotations(answer: str, turn: Turn) -> Iterator[tuple[str, str | None]]:
     """Each in its sentence. A word or two in quotation marks is a name, and no quotation."""
     sources = [*turn_evidence(turn), turn.system or "", turn.user or ""]
-    for match in _QUOTE.finditer(answer):
+    for match in re.finditer(_QUOTE, answer):
         quote = match[match.lastindex or 0]
         is_long = len(quote.split()) >= 3 or (not quote.isascii() and len(quote) >= 6)
         if not is_long:
@@ -71,8 +69,8 @@ def _markers(answer: str, documents: tuple[str, ...]) -> Iterator[tuple[str, str
     for start, end in sentence_spans(answer):
         sentence = answer[start:end]
         # A marker after the full stop belongs to the sentence before it.
-        statement = previous if _MARKER.match(sentence) and previous else sentence
-        for number in map(int, _MARKER.findall(sentence)):
+        statement = previous if re.match(_MARKER, sentence) and previous else sentence
+        for number in map(int, re.findall(_MARKER, sentence)):
             document = documents[number - 1] if 0 < number <= len(documents) else ""
             passage = closest(statement, [document]) if len(document) > 4 * _AROUND else None
             yield statement, _located(passage, [document]) if passage else document[: 4 * _AROUND]
@@ -83,7 +81,7 @@ def _located(quote: str, sources: list[str]) -> str | None:
     """The quotation in its surroundings, whatever its case, spacing and punctuation. An ellipsis skips some text."""
     patterns = []
     for stretch in re.split(r"\.\.\.|…", quote)[:4]:
-        if words := [re.escape(word) for word in _SEPARATOR.split(stretch) if word]:
+        if words := [re.escape(word) for word in re.split(_SEPARATOR, stretch) if word]:
             patterns.append(re.compile(_BETWEEN_WORDS.join(words), re.IGNORECASE))
     if not patterns:
         return None

@@ -8,15 +8,12 @@ _LONGEST = 400  # characters in a passage
 _LONGEST_SENTENCE = 4 * _LONGEST
 LONG_TEXT = 40_000  # characters; a longer text is searched in blocks before it is split into passages
 _BLOCK = 1500
+# Patterns that a short trace does not need are left for `re` to compile on first use, to spare a cold start.
 # A boundary keeps its punctuation, so the pieces join back into the text. Initials end no sentence.
-_BOUNDARY = re.compile(
-    r"[\n.!?。！？}](?:(?<=\n)\s*|(?<=[。！？])|(?<=\}),|(?<=[.!?])(?<!\b[A-Z]\.)[\"')\]]* +(?![a-z]))"
-)
-_NOT_AN_END = re.compile(r"(?:^\W*\d{1,2}|\b(?:Mr|Mrs|Ms|Dr|St|No|vs|Prof|e\.g|i\.e))\. +$")
-_ESCAPE = re.compile(
-    r"\\{1,4}u(?:(d[89ab][0-9a-f]{2})\\{1,4}u(d[c-f][0-9a-f]{2})|(?!00[0-7]|d[89a-f])([0-9a-f]{4}))", re.I
-)
-_INDENT = re.compile(r"\n\s*")
+_BOUNDARY = r"[\n.!?。！？}](?:(?<=\n)\s*|(?<=[。！？])|(?<=\}),|(?<=[.!?])(?<!\b[A-Z]\.)[\"')\]]* +(?![a-z]))"
+_NOT_AN_END = r"(?:^\W*\d{1,2}|\b(?:Mr|Mrs|Ms|Dr|St|No|vs|Prof|e\.g|i\.e))\. +$"
+_ESCAPE = r"(?i)\\{1,4}u(?:(d[89ab][0-9a-f]{2})\\{1,4}u(d[c-f][0-9a-f]{2})|(?!00[0-7]|d[89a-f])([0-9a-f]{4}))"
+_INDENT = r"\n\s*"
 # Tags that Decider builds its prompt from, and the tokenizer's control tokens.
 _MARKUP = re.compile(r"<(?=\||\s*+/?\s*+(?:state|question|options|answer|think)\b)", re.IGNORECASE)
 
@@ -31,8 +28,8 @@ def compact(text: str) -> str:
     if not text.startswith(("{", "[")):
         return text
     if "\n" in text and text.startswith(("{\n", "[\n", "{\r", "[\r")):
-        text = _INDENT.sub("", text.replace("\r", ""))
-    return _ESCAPE.sub(_unescaped, text) if "\\u" in text else text
+        text = re.sub(_INDENT, "", text.replace("\r", ""))
+    return re.sub(_ESCAPE, _unescaped, text) if "\\u" in text else text
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -46,7 +43,7 @@ def passages(text: str, longest: int = _LONGEST) -> list[str]:
 
 def _passage_spans(text: str, longest: int) -> Iterator[tuple[int, int]]:
     start = 0
-    for end in chain(map(re.Match.end, _BOUNDARY.finditer(text)), [len(text)]):
+    for end in chain(map(re.Match.end, re.finditer(_BOUNDARY, text)), [len(text)]):
         while end - start > longest:
             low, high = start + longest // 2, start + longest
             cut = text.rfind(",", low, high) + 1 or text.rfind(" ", low, high) + 1 or high
@@ -93,7 +90,7 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     for _, end in _passage_spans(text, _LONGEST_SENTENCE):
         piece = text[start:end]
-        goes_on = end < len(text) and len(piece) < _LONGEST_SENTENCE and _NOT_AN_END.search(piece)
+        goes_on = end < len(text) and len(piece) < _LONGEST_SENTENCE and re.search(_NOT_AN_END, piece)
         if goes_on:
             continue
         if any(map(str.isalnum, piece)):

@@ -17,10 +17,10 @@ _MAX_TERMS = 160
 _MAX_HITS = 1000  # passages per term; a commoner one tells little
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963])+)"  # slow to compile, so left until it is needed
-_GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+")
+_GROUPED = r"\d{1,3}(?:,\d{3})+"
 _JOINED = re.compile(r"[a-z]{0,8}\d{0,20}(?:[-_./:]\d{1,20}){1,4}", re.ASCII)  # such as lh-40041 or 60.95
-_SUFFIX = re.compile(r"(?<=\w{4})(?:ations?|ings?|ied|ies|ed|es|ly|s|e|y)$")
-_DIGIT = re.compile(rb"[0-9]")
+_SUFFIX = r"(?<=\w{4})(?:ations?|ings?|ied|ies|ed|es|ly|s|e|y)$"
+_DIGIT = rb"[0-9]"
 _LETTERS_ONLY = bytes(byte if chr(byte).isalnum() and byte < 128 else 32 for byte in range(256))
 _STOP = frozenset(
     """a about after all also an and any are as at be been but by can could did do does for from had has have he her
@@ -48,7 +48,7 @@ def query_of(text: str, background: str = "") -> Query:
 
 
 def _terms(text: str) -> list[bytes]:
-    terms = [f" {number.replace(',', '')} " for number in _GROUPED.findall(text)]
+    terms = [f" {number.replace(',', '')} " for number in re.findall(_GROUPED, text)]
     for figure in _JOINED.findall(text.lower()):
         terms.append(f" {figure.encode().translate(_LETTERS_ONLY).decode().strip()} ")
     for run, word in re.findall(_WORD, text.lower()):
@@ -67,13 +67,13 @@ def _terms(text: str) -> list[bytes]:
 def _stem(word: str) -> str:
     """A space marks where a word must start or end, so a stem with none after it also finds longer forms."""
     if word.isalpha() and len(word) > 3:
-        return " " + _SUFFIX.sub("", word)[:7]
+        return " " + re.sub(_SUFFIX, "", word)[:7]
     return f" {word} "
 
 
 def figures_of(query: Query) -> list[bytes]:
     """The ids, amounts and dates among the judged text's terms, longest first."""
-    figures = [term for term, weight in query.items() if weight == 1 and _DIGIT.search(term)]
+    figures = [term for term, weight in query.items() if weight == 1 and re.search(_DIGIT, term)]
     return sorted(figures, key=len, reverse=True)
 
 

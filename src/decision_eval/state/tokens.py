@@ -17,7 +17,7 @@ FILTER_BITS = 4 * 2**20
 _LONGEST_TOKEN = 24
 _REMEMBERED = 20_000  # answers of the filter, and costs of pieces
 _LETTER = r"(?:[^\W\d_]|[\u0900-\u0963\u0981-\u09d7\u0b82-\u0bd7\u0e31-\u0e3a\u0e47-\u0e4e])"  # with vowel signs
-_PIECE = re.compile(
+_PIECE = (
     rf"'(?i:[stmd]|re|ve|ll)|(?:[^\r\n\w]|_)?(?:[a-zA-Z]{{1,48}}+(?![^\x00-\x7f])|{_LETTER}{{1,48}})"
     r"|\d{1,48}| ?(?:[^\s\w]|_){1,48}|\s{1,48}(?!\S)|\s"
 )
@@ -86,7 +86,7 @@ _cost = _Costs().__getitem__
 
 
 def estimate(text: str) -> int:
-    return ceil(sum(map(_cost, _PIECE.findall(text))) * 1.02)
+    return ceil(sum(map(_cost, re.findall(_PIECE, text))) * 1.02)
 
 
 def string_tokens(text: str) -> int:

@@ -13,7 +13,7 @@ from decision_eval.analysis.gate.limits import NO_CALIBRATION, check_questions
 from decision_eval.analysis.progress import Advance, Progress
 from decision_eval.analysis.rows import Row, Rows, current_rows
 from decision_eval.base.errors import ConfigError
-from decision_eval.judging.pipeline import Judged
+from decision_eval.judging.judged import Judged
 from decision_eval.judging.saved import SavedJudging
 from decision_eval.records.reason import Reason
 from decision_eval.records.record import Record
