@@ -1,4 +1,4 @@
-"""The sheet that shows drawn targets to people, without the model's answers.
+"""The sheet that shows drawn targets to people, without the model's verdicts.
 
 It has a row for each question, so that one column holds every label. A target's text stands on its first row, and the
 rules stand once in the whole sheet.

@@ -32,7 +32,7 @@ def calibrate(
     write: Annotated[bool, typer.Option("--write", help="Put the thresholds in the configuration file.")] = False,
     disputes: Annotated[Path | None, typer.Option(metavar="FILE", help="Where items without a majority go.")] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="ID", help="Whose answers to calibrate. [default: the model used last]")
+        str | None, typer.Option(metavar="ID", help="The model to calibrate. [default: the one used last]")
     ] = None,
     question: o.Questions = None,
     config: o.Config = None,

@@ -27,7 +27,7 @@ def sample(
     """Draw turns for people to label, and write a CSV.
 
     One turn is drawn from each session in PATH, with a row for each of its deciding questions. Tool calls that no
-    [tools] rule settled are drawn apart. The model's answers are hidden.
+    [tools] rule settled are drawn apart. The model's verdicts are hidden.
     """
     from decision_eval.analysis.rows import stored_rows
     from decision_eval.analysis.sample import draw, rows_at_hand, to_label, with_targets

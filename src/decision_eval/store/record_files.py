@@ -18,7 +18,7 @@ from decision_eval.records.record import Record, timestamp
 from decision_eval.sources.files import file_source
 from decision_eval.sources.finding import documents
 from decision_eval.sources.sheets import WORKBOOKS, as_cell, from_cell, read_table
-from decision_eval.traces.values import as_dict, nanoseconds
+from decision_eval.traces.values import as_dict, as_list, nanoseconds
 
 MAX_LINE = 16 * 2**20
 _LONGEST_LOGGED = 2**20
@@ -26,8 +26,10 @@ _START = 2**16  # characters, within which a first record has shown its fields
 _TABLES = (".csv", ".tsv", *WORKBOOKS)
 _TELLTALE_FIELDS = ("outcome", "fingerprint", "judged_at")  # every record has them, and no span or row
 _TELLTALE_KEYS = [re.compile(rf'"{name}"\s*:') for name in _TELLTALE_FIELDS]
-_ARRAY_OR_INDENTED = re.compile(r"\s*(\[\s*\{|\{[ \t]*\n)")
+_ARRAY = re.compile(r"\s*\[\s*\{")
+_GROUPED_DIGITS = re.compile(r"\d{1,3}\.\d{3}")  # 27.000, which would be read as 27
 _LOGGED = re.compile(r'\\?"unsaved_record\\?"\s*:\s*')
+_TIMES = ("time", "judged_at", "remade_at", "at")
 _JSON_COLUMNS = {
     *("format", "probabilities", "attributes", "cut", "weakened", "items", "unsupported_figures", "answers"),
     *("reviews", "pointer", "shipped_at"),
@@ -91,7 +93,9 @@ def _is_array_or_indented(path: Path) -> bool:
     if not path.is_file():  # a pipe can be read only once
         return False
     start = _start_of(path)
-    return bool(_ARRAY_OR_INDENTED.match(start)) and _has_record_keys(start)
+    if _LOGGED.search(start) or not _has_record_keys(start):
+        return False
+    return bool(_ARRAY.match(start)) or not any(map(_has_record_keys, start.split("\n")))
 
 
 def _has_record_keys(text: str) -> bool:
@@ -114,8 +118,9 @@ def _opened(path: Path, *, errors: str = "strict") -> Iterator[TextIO]:
 def _table_records(path: Path) -> Iterator[Record | InputError]:
     for number, cells in read_table(path, _is_header):
         try:
-            yield _record({name: _cell(name, text.strip()) for name, text in cells if text.strip()})
-        except (ValueError, RecursionError) as error:
+            known = {name: text.strip() for name, text in cells if name in Record.model_fields}
+            yield _record({name: _cell(name, text) for name, text in known.items() if text})
+        except (ValueError, RecursionError, InputError) as error:
             yield _not_a_record(f"{path}, row {number}", error)
 
 
@@ -124,6 +129,8 @@ def _cell(name: str, text: str) -> Any:
         return json.loads(text)
     if name in _DECIMAL_COLUMNS:
         return text.replace(",", ".")
+    if Record.model_fields[name].annotation is int and _GROUPED_DIGITS.fullmatch(text):
+        raise InputError(f"{name} is {text}; save whole numbers with no separator or decimals")
     return from_cell(text)
 
 
@@ -181,12 +188,19 @@ def _logged(line: str, mark: re.Match[str]) -> Record:
 
 
 def _record(fields: Any) -> Record:
-    """Columns that people added are left out, and times may be in any ISO spelling."""
+    """Columns that people added are left out."""
     known = {name: value for name, value in as_dict(fields).items() if name in Record.model_fields}
-    for name in ("time", "judged_at"):
-        if moment := nanoseconds(known.get(name)):
-            known[name] = timestamp(moment // 1000 / 1e6)
+    for part in (known, *as_dict(known.get("answers")).values(), *as_list(known.get("reviews"))):
+        if isinstance(part, dict):
+            _respell_times(part)
     return Record.model_validate(known)
+
+
+def _respell_times(fields: dict[str, Any]) -> None:
+    """Tools that rewrite JSON, as PowerShell does, give times back in an ISO spelling of their own."""
+    for name in _TIMES:
+        if moment := nanoseconds(fields.get(name)):
+            fields[name] = timestamp(moment // 1000 / 1e6)
 
 
 def _not_a_record(place: str, error: Exception) -> InputError:
@@ -194,13 +208,14 @@ def _not_a_record(place: str, error: Exception) -> InputError:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
     if not isinstance(error, ValidationError):
         return "broken JSON"
     faults = error.errors()
-    fields = [str(fault["loc"][0]) for fault in faults if fault["loc"]]
-    missing = {fault["loc"] for fault in faults if fault["type"] == "missing"}
-    if "format" in fields:
+    if any(fault["loc"] == ("format",) and isinstance(fault["input"], int) for fault in faults):
         return "a later format; upgrade decision-eval"
+    missing = {fault["loc"] for fault in faults if fault["type"] == "missing"}
     if all((name,) in missing for name in _TELLTALE_FIELDS):
         return "give one record on each line, or one array of records, with no other object around them"
-    return " ".join((*fields[:1], faults[0]["msg"]))
+    return f"{faults[0]['loc'][0]}: {faults[0]['msg']}"
