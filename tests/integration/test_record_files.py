@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 from pathlib import Path
 
 import openpyxl
@@ -90,12 +91,26 @@ def test_a_file_that_cannot_be_read_whole_is_refused_with_its_cause(records, nam
 
 
 def test_a_folder_of_records_may_hold_a_readme_but_no_sessions(records):
-    write("base/records.jsonl", records)
+    write("base/v1/records.jsonl", records)
     Path("base/README.md").write_text("The last release.")
     assert cli("gate", "a.json", "--baseline", "base").status == 0
     write("base/sessions.json", conversation(3))
     ran = cli("gate", "a.json", "--baseline", "base")
     assert (ran.status, "records or sessions, not both" in ran.err) == (2, True)
+
+
+def test_a_store_under_any_name_serves_as_the_baseline(records):
+    cli("run", "a.json", "--store", "released.store")
+    assert cli("gate", "a.json", "--baseline", "released.store").status == 0
+
+
+def test_records_from_a_pipe_are_refused_with_the_cure(records):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        pipe.write(as_lines(records[:1]))
+    ran = cli("gate", "a.json", "--baseline", f"/dev/fd/{reading}")
+    os.close(reading)
+    assert (ran.status, "save it to a file" in ran.err) == (2, True)
 
 
 def test_an_export_does_not_replace_the_store(records):

@@ -7,20 +7,21 @@ from decision_eval.analysis.rows import Row, current_rows, stored_rows
 from decision_eval.base.errors import InputError
 from decision_eval.questions.config import Config
 from decision_eval.records.record import Query, Record
-from decision_eval.sources.files import is_trace_file
+from decision_eval.sources.files import InputFile, is_trace_file, sources
 from decision_eval.store import open_store
 from decision_eval.store.record_files import holds_records, read_records
 
 _STORES = (".db", ".sqlite", ".sqlite3")
+_SQLITE_MARK = b"SQLite format 3\0"
 
 
 def recorded_rows(location: str, config: Config) -> dict[str, list[Row]] | None:
     """None if the location holds no records, so that it must be sessions."""
     path = Path(location).expanduser()
-    if path.suffix.lower() in _STORES:
+    if _is_store(path):
         return stored_rows(open_store(str(path), create=False), Query(), config)
     files = _data_files(path)
-    of_records = [file for file in files if file.is_file() and holds_records(file)]
+    of_records = [file for file in files if holds_records(file)]
     if not of_records:
         return None
     if others := sorted(set(files) - set(of_records)):
@@ -28,10 +29,21 @@ def recorded_rows(location: str, config: Config) -> dict[str, list[Row]] | None:
     return current_rows(_records(of_records), config)
 
 
+def _is_store(path: Path) -> bool:
+    if path.suffix.lower() in _STORES:
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_MARK)) == _SQLITE_MARK
+
+
 def _data_files(path: Path) -> list[Path]:
+    """Those that would be read if they held sessions. A pipe is not among them, since a look at it would use it up."""
     if not path.is_dir():
-        return [path]
-    return sorted(file for file in path.iterdir() if is_trace_file(file.name))
+        return [path] if path.is_file() else []
+    names = (found.name for found in sources([path]) if isinstance(found, InputFile))
+    return [Path(name) for name in names if is_trace_file(name)]
 
 
 def _records(files: Iterable[Path]) -> Iterator[Record]:

@@ -110,6 +110,8 @@ def _read_baseline(
     with progress("judging the baseline") as advance:
         rows = baseline.rows(advance)
     decision.problems += (f"the baseline: {problem}" for problem in baseline.problems)
+    if baseline.problems and Path(location).is_fifo():
+        decision.problems.append("a baseline from a pipe is read as sessions; if it holds records, save it to a file")
     decision.reasons_before = baseline.reasons
     decision.openings = baseline.openings
     return rows, [message for code, message in baseline.errors.items() if _is_backend_fault(code)]
