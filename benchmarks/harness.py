@@ -22,9 +22,10 @@ LAYER = str(TOOLS / "layer/bin/python")
 RUNTIME = str(TOOLS / "python3.13/bin/python")
 COMMAND = str(Path(sys.executable).with_name("decision-eval"))
 INVOKE = """
-import json, os, sys
+import json, os, sys, types
 from decision_eval.handler import lambda_handler
-assert "label" in lambda_handler(json.load(open(sys.argv[1])), None)
+context = types.SimpleNamespace(get_remaining_time_in_millis=lambda: 300_000)
+assert "label" in lambda_handler(json.load(open(sys.argv[1])), context)
 os._exit(0)  # Lambda does not pay for the interpreter's shutdown
 """
 _WORDS = (ROOT / "LICENSE").read_text().split()
@@ -83,6 +84,17 @@ def as_deployed(folder):
         del env["TYPESAFE_API_KEY"]
         trust = dict.fromkeys(("SSL_CERT_FILE", "AWS_CA_BUNDLE"), str(roots))
         yield env | trust | {"DECISION_EVAL_SECRET_ARN": "jev", "DECISION_EVAL_STORE": "dynamodb://records"}
+
+
+def deployed_paths(folder):
+    """What Lambda has on its path: for us, the output of `sam build`; for the peer, the boto3 that comes with it."""
+    tools = os.pathsep.join((str(TOOLS / "python3.13/bin"), os.environ["PATH"]))
+    build = [TOOLS / "sam/bin/sam", "build", "EvaluatorFunction", "--build-dir", folder / "build"]
+    subprocess.run(build, cwd=ROOT, env=os.environ | {"PATH": tools}, check=True, capture_output=True)
+    install = [RUNTIME, "-m", "pip", "install", "--constraint", ROOT / "constraints.txt", "--target", folder / "boto3"]
+    subprocess.run([*install, "boto3"], check=True, capture_output=True)
+    ours = (folder / "build/EvaluatorFunction", folder / "build/DependenciesLayer/python")
+    return {"PYTHONPATH": os.pathsep.join(map(str, ours))}, {"PYTHONPATH": str(folder / "boto3")}
 
 
 def text(chance, words):

@@ -5,21 +5,22 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.harness import INVOKE, LAYER, backend, heading, measure, row, session, timed
+from benchmarks.harness import INVOKE, RUNTIME, backend, deployed_paths, heading, measure, row, session, timed
 from decision_eval import Judge
 from tests.support.large_events import CROWDS, PLACES, SHAPES, crowded_event, large_event
 
 
 def memory():
-    """With a judge that flags everything, so that every stage and follow-up is made."""
+    """As deployed, and with a judge that flags everything, so that every stage and follow-up is made."""
     with tempfile.TemporaryDirectory() as folder, backend() as env:
         path = Path(folder, "event.json")
+        env |= deployed_paths(Path(folder))[0]
         env |= {"DECISION_EVAL_STORE": "dynamodb://records", "DECISION_EVAL_MODEL": "unsure"}
 
         def usage(event):
             path.write_text(json.dumps(event, ensure_ascii=False))
             assert path.stat().st_size <= 6 * 2**20
-            used = measure(LAYER, "-c", INVOKE, path, env=env)
+            used = measure(RUNTIME, "-P", "-c", INVOKE, path, env=env)
             return f"{used.megabytes:.0f} MB, {used.cpu:.1f} s"
 
         heading("6 MB of", *(f"in the {place}" for place in PLACES))

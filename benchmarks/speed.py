@@ -1,8 +1,6 @@
 """The speed targets. Where there is a peer, the two take turns, and the medians are compared."""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import urllib.request
@@ -18,9 +16,9 @@ from benchmarks.harness import (
     PEERS,
     ROOT,
     RUNTIME,
-    TOOLS,
     as_deployed,
     backend,
+    deployed_paths,
     heading,
     measure,
     row,
@@ -82,17 +80,6 @@ def big_events(folder):
     for name, own in shapes.items():
         last = int(own[-1]["traceId"][1:], 16)
         yield f"{last} turns, {name}", save(folder / "big.json", spans.event(own, turn=last))
-
-
-def deployed_paths(folder):
-    """What Lambda has on its path: for us, the output of `sam build`; for the peer, the boto3 that comes with it."""
-    tools = os.pathsep.join((str(TOOLS / "python3.13/bin"), os.environ["PATH"]))
-    build = [TOOLS / "sam/bin/sam", "build", "EvaluatorFunction", "--build-dir", folder / "build"]
-    subprocess.run(build, cwd=ROOT, env=os.environ | {"PATH": tools}, check=True, capture_output=True)
-    install = [RUNTIME, "-m", "pip", "install", "--constraint", ROOT / "constraints.txt", "--target", folder / "boto3"]
-    subprocess.run([*install, "boto3"], check=True, capture_output=True)
-    ours = (folder / "build/EvaluatorFunction", folder / "build/DependenciesLayer/python")
-    return {"PYTHONPATH": os.pathsep.join(map(str, ours))}, {"PYTHONPATH": str(folder / "boto3")}
 
 
 def cold_start(folder):

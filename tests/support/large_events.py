@@ -78,6 +78,13 @@ def _tiny_records(size):
     return spans.turn(1, "Save the rows.", "They are saved.", call)
 
 
+def _tiny_records_in_messages(size):
+    call = {"type": "tool_call", "id": "c", "name": "save", "arguments": [{"n": n % 10} for n in range(size // 12)]}
+    asking = spans.model(2, [spans.said("user", "Save the rows.")], [spans.said("assistant", call)])
+    ran = spans.tool(3, "save", None, "Saved.", gen_ai__tool__call__id="c")
+    return [*spans.turn(1, "Save the rows.", "They are saved."), asking, ran]
+
+
 def _tiny_results(size):
     call = ("load", {}, json.dumps([{"n": n % 10} for n in range(size // 10)], separators=(",", ":")))
     return spans.turn(1, "Load the rows.", "There are 7 kinds.", call)
@@ -85,22 +92,23 @@ def _tiny_results(size):
 
 def _many_calls(size):
     """With the turn's own checks, as many as an invocation takes."""
-    calls = [("search", {"page": n}, f"Order {n} has shipped.".ljust(size // 10_000 - 440, ".")) for n in range(9_990)]
+    calls = [("search", {"page": n}, f"Order {n} has shipped.".ljust(size // 8_000 - 440, ".")) for n in range(7_990)]
     return spans.turn(1, "Check all my orders.", "All have shipped.", *calls)
 
 
 def _many_turns(size):
     chance = random.Random(0)
-    answers = ("".join(_prose(chance) for _ in range(100))[: size // 2_500 - 600] for _ in range(2_499))
+    answers = ("".join(_prose(chance) for _ in range(100))[: size // 2_000 - 600] for _ in range(1_999))
     return [span for n, answer in enumerate(answers, 1) for span in spans.turn(n, f"And order {n}?", answer)]
 
 
 # Each gives the spans of a session whose size comes from many small things.
 CROWDS = {
     "tiny records as arguments": _tiny_records,
+    "tiny records as arguments, within a message": _tiny_records_in_messages,
     "tiny records as a result": _tiny_results,
-    "9,990 calls in one turn": _many_calls,
-    "2,499 turns": _many_turns,
+    "7,990 calls in one turn": _many_calls,
+    "1,999 turns": _many_turns,
 }
 
 

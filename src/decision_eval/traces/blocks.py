@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from decision_eval.traces.binary import is_payload, plain
 from decision_eval.traces.model import ToolCall
-from decision_eval.traces.values import REDACTED, as_dict, as_text, decoded, deeper, first, is_empty
+from decision_eval.traces.values import REDACTED, as_dict, as_text, decoded, decoded_arguments, deeper, first, is_empty
 
 
 class Call(NamedTuple):
@@ -81,7 +81,7 @@ def call_key(call: Call | ToolCall) -> tuple[str, str]:
 
 def read_call(value: dict[str, Any]) -> Call:
     inner = as_dict(first(value, ("function", "custom"))) or value
-    return Call(call_id(value), as_text(first(inner, TOOL_NAME) or "tool"), decoded(first(inner, ARGUMENTS)))
+    return Call(call_id(value), as_text(first(inner, TOOL_NAME) or "tool"), decoded_arguments(first(inner, ARGUMENTS)))
 
 
 def read_result(value: dict[str, Any], depth: int = 0) -> ToolResult:

@@ -9,7 +9,16 @@ from decision_eval.traces.conventions import CONVENTIONS
 from decision_eval.traces.messages import read_message, read_messages
 from decision_eval.traces.reprs import is_address, literal_or_text
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import as_dict, as_list, as_text, decoded, is_empty, unquoted, withheld
+from decision_eval.traces.values import (
+    as_dict,
+    as_list,
+    as_text,
+    decoded,
+    decoded_arguments,
+    is_empty,
+    unquoted,
+    withheld,
+)
 
 # Calls of one tool that run at the same time are compared, to find one call recorded twice.
 _OVERLAP = 32
@@ -120,7 +129,7 @@ def _recorded(node: Node, field: str) -> Any:
 
 def _arguments(node: Node) -> tuple[Any, Call | None]:
     """With the call itself, if the span records them as the model's message."""
-    value = decoded(_recorded(node, "tool_arguments"))
+    value = decoded_arguments(_recorded(node, "tool_arguments"))
     for unwrap in _ARGUMENTS:
         if (inner := unwrap(node.span, value)) is not None:
             return literal_or_text(inner), None

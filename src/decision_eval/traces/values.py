@@ -16,6 +16,8 @@ WITHHELD = (
     r"|\[Scrubbed due to [^\]]{1,60}\]"
 )
 _WITHHELD_STARTS = ("__R", "[", "<", "RED")
+_LONGEST_HELD = 3_000_000  # characters
+_MOST_HELD = 100_000  # objects and arrays
 _LAST_TIME = 2**63 - 1
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*|\[\s*)"')
 # Throughout this package, a pattern that most traces never need stays a text, so that a cold start does not compile it.
@@ -23,6 +25,7 @@ _SURROGATE = "[\ud800-\udfff]"
 _BASE64_ID = r"(?a)[\w+/-]{22}==|[\w+/-]{11}="
 _HEX_ID = r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})"
 _LAST_TOKEN = r"[\w.+\\-]{0,8}"
+_check_syntax = json.JSONDecoder(object_pairs_hook=len).decode  # it keeps no object
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -45,6 +48,16 @@ def decoded(value: Any) -> Any:
         except (ValueError, RecursionError):
             return value
     return value if isinstance(inner, str) else inner
+
+
+def decoded_arguments(value: Any) -> Any:
+    """A call's arguments are held for the whole session, so those that would take much memory stay text.
+
+    That is very many small objects, and a text that is too long for any model to read whole.
+    """
+    if isinstance(value, str) and (len(value) > _LONGEST_HELD or value.count("{") + value.count("[") > _MOST_HELD):
+        return value
+    return decoded(value)
 
 
 def unquoted(text: str) -> str:
@@ -92,7 +105,7 @@ def breaks_off(text: str) -> bool:
         return False
     text = text.rstrip(".… \n")
     try:
-        json.loads(text)
+        _check_syntax(text)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             return False
