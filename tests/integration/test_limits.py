@@ -51,10 +51,10 @@ def test_arguments_of_very_many_objects_are_judged_in_under_200_mb():
 
 
 def test_an_event_that_needs_too_many_checks_is_refused_before_any_request(server):
-    calls = [("search", {"page": n}, "Nothing.") for n in range(7_996)]
+    calls = [("search", {"page": n}, "Nothing.") for n in range(5_996)]
     reply = lambda_handler(spans.event(spans.turn(1, "Search.", "Done.", *calls), "SESSION"), None)
     assert reply["errorCode"] == "INPUT_TOO_LARGE"
-    assert "8,001 checks" in reply["errorMessage"]
+    assert "6,001 checks" in reply["errorMessage"]
     assert "decision-eval run" in reply["errorMessage"]
     assert not server.requests
 
@@ -76,7 +76,7 @@ def test_follow_ups_do_not_pile_up_until_the_last_verdict(server):
         waiting += -1 if "why.groundedness" in request["questions"] else 1
         most = max(most, waiting)
     assert (waiting, len(server.requests)) == (0, 240)
-    assert 60 < most < 70
+    assert 30 < most < 40
 
 
 def test_a_session_looks_up_its_answers_together(server, cloud, monkeypatch):

@@ -92,13 +92,13 @@ def _tiny_results(size):
 
 def _many_calls(size):
     """With the turn's own checks, as many as an invocation takes."""
-    calls = [("search", {"page": n}, f"Order {n} has shipped.".ljust(size // 8_000 - 440, ".")) for n in range(7_990)]
+    calls = [("search", {"page": n}, f"Order {n} has shipped.".ljust(size // 6_000 - 440, ".")) for n in range(5_990)]
     return spans.turn(1, "Check all my orders.", "All have shipped.", *calls)
 
 
 def _many_turns(size):
     chance = random.Random(0)
-    answers = ("".join(_prose(chance) for _ in range(100))[: size // 2_000 - 600] for _ in range(1_999))
+    answers = ("".join(_prose(chance) for _ in range(100))[: size // 1_500 - 600] for _ in range(1_499))
     return [span for n, answer in enumerate(answers, 1) for span in spans.turn(n, f"And order {n}?", answer)]
 
 
@@ -107,8 +107,8 @@ CROWDS = {
     "tiny records as arguments": _tiny_records,
     "tiny records as arguments, within a message": _tiny_records_in_messages,
     "tiny records as a result": _tiny_results,
-    "7,990 calls in one turn": _many_calls,
-    "1,999 turns": _many_turns,
+    "5,990 calls in one turn": _many_calls,
+    "1,499 turns": _many_turns,
 }
 
 

@@ -14,7 +14,7 @@ from decision_eval.traces.sessions import by_trace, near_event_limit, read_sessi
 from decision_eval.traces.spans import RawSpan, span_id_of
 from decision_eval.traces.values import as_dict, as_list, hex_id, short_name
 
-MAX_CHECKS = 8_000  # all their records are held until the result is made
+MAX_CHECKS = 6_000  # all their records are held until the result is made
 _WITHIN: dict[Level, tuple[Level, ...]] = {
     "SESSION": ("SESSION", "TRACE", "TOOL_CALL"),
     "TRACE": ("TRACE", "TOOL_CALL"),

@@ -29,7 +29,7 @@ from decision_eval.state.targets import Target
 from decision_eval.store.guarded import GuardedStore
 
 _GRACE = 0.25  # seconds; a backend that keeps to its deadline gives the better message
-_MOST_WAITING_FOLLOW_UPS = 64  # each holds its target's states in memory
+_MOST_WAITING_FOLLOW_UPS = 32  # each holds its target's states in memory
 # The gate's records are marked as not known to be real traffic. A probe's are neither stored nor explained.
 Purpose = Literal["traffic", "gate", "probe"]
 Unsaved = Callable[[Sequence[Record]], None]

@@ -15,7 +15,7 @@ from decision_eval.records.verdict import Finding, likeliest
 from decision_eval.state.build import StateFields, digest_of
 from decision_eval.state.passages import inert, sentence_spans
 from decision_eval.state.targets import Target
-from decision_eval.state.tokens import estimate, string_tokens
+from decision_eval.state.tokens import estimate, string_bytes, string_tokens
 
 _BULLETS = "-*• \t"
 _NONE = "none"
@@ -114,18 +114,26 @@ class FollowUp:
                 else:
                     later.append(candidate)
             candidates = later
-            yield from self._queries(state, shown)
+            if shown:
+                yield from self._queries(state, shown)
 
     def _queries(self, state: StateFields, candidates: Sequence[_Candidate]) -> Iterator[Query]:
         """The state that decided, with the candidates in place of their text, as many at a time as fit."""
         rest = {name: value for name, value in state.items() if name not in self._fields}
-        spent = estimate(json.dumps(rest, indent=2, ensure_ascii=False)) + estimate(self._instructions)
+        printed = json.dumps(rest, indent=2, ensure_ascii=False)
         reserve = min(self._profile.window - self._posed.budget, self._profile.window // 10)
-        room = self._posed.budget + reserve - spent - QUESTION_WRAPPER - _TOKENS_A_CANDIDATE
+        room = self._posed.budget + reserve - QUESTION_WRAPPER - _TOKENS_A_CANDIDATE
+        # Bytes are far quicker to count than tokens, and are never fewer.
+        most = string_bytes(printed + self._instructions)
+        most += sum(string_bytes(candidate.text) + _TOKENS_A_CANDIDATE for candidate in candidates)
+        tokens_of = string_bytes
+        if most > room * 0.95:
+            tokens_of = string_tokens
+            room -= estimate(printed) + estimate(self._instructions)
         group: dict[str, str] = {}
         left = room
         for candidate in candidates:
-            cost = string_tokens(candidate.text) + _TOKENS_A_CANDIDATE
+            cost = tokens_of(candidate.text) + _TOKENS_A_CANDIDATE
             if group and (cost > left or len(group) == _MOST_CANDIDATES):
                 yield self._query(group, rest)
                 group, left = {}, room
