@@ -3,16 +3,17 @@
 import json
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import httpx
+from httpcore import ProxyError
 from pydantic_core import to_json
 
 from decision_eval.backends.faults import Busy, fault
 from decision_eval.backends.hedge import Hedge
-from decision_eval.backends.pool import Pool
+from decision_eval.backends.pool import FAILURES, TIMEOUTS, Pool, chunks
 from decision_eval.backends.protocol import Reply
 from decision_eval.base.deadline import Deadline
 from decision_eval.base.errors import BackendError, BackendTimeout, ConfigError, ErrorCode, Transient
@@ -23,7 +24,6 @@ from decision_eval.traces.values import as_dict
 
 _TRIES_WHEN_DOWN = 4
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 4.0  # seconds
-_CONNECT_SECONDS = 5
 _BYTES_A_TOKEN = 3  # between Jev's figures for English and for JSON
 _MAX_REPLY_BYTES = 4 * 2**20
 ROUTE = "/v1/systemone"
@@ -114,28 +114,33 @@ class SystemOne:
         if self._sign:
             headers.update(self._sign(method, url, body))
         seconds = max(0.001, min(seconds, 86_400))
-        timeout = {"connect": min(seconds, _CONNECT_SECONDS), "read": seconds, "write": seconds, "pool": seconds}
-        request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
         deadline = Deadline(seconds)
         try:
-            with self._pool.send(request) as response:
-                content = _content(response, deadline)
-        except (httpx.ReadTimeout, httpx.WriteTimeout):
+            with self._pool.send(method, url, headers, body, seconds=seconds) as response:
+                content = _content(chunks(response), deadline)
+        except TIMEOUTS:
             raise BackendTimeout from None
-        except httpx.HTTPError as error:
-            cure = "check that the server runs and DECISION_EVAL_BASE_URL names it"
-            raise Transient(f"{self._name}: {type(error).__name__} at {url.host}; {cure}") from None
-        if response.status_code != 200:
-            raise fault(self._name, response.status_code, response.headers, content, model=model)
+        except FAILURES as error:
+            raise Transient(f"{self._name}: {type(error).__name__} at {url.host}; {_cure(error)}") from None
+        if response.status != 200:
+            raise fault(self._name, response.status, httpx.Headers(response.headers), content, model=model)
         self._pace.accepted()
         return content
 
 
-def _content(response: httpx.Response, deadline: Deadline) -> bytes:
-    """The body, decompressed. Nothing if it is damaged, or larger than any answer."""
+def _cure(failure: Exception) -> str:
+    if isinstance(failure, ProxyError):
+        return "the proxy refused; check HTTPS_PROXY and NO_PROXY"
+    if "CERTIFICATE_VERIFY_FAILED" in str(failure):
+        return "its certificate is not trusted; set SSL_CERT_FILE to a file with its authority's"
+    return "check that the server runs and DECISION_EVAL_BASE_URL names it"
+
+
+def _content(body: Iterable[bytes], deadline: Deadline) -> bytes:
+    """The whole body. Nothing if it is damaged, or larger than any answer."""
     content = b""
     try:
-        for chunk in response.iter_bytes():
+        for chunk in body:
             if deadline.remaining() <= 0:
                 raise BackendTimeout
             if len(content) + len(chunk) > _MAX_REPLY_BYTES:
