@@ -9,7 +9,7 @@ from decision_eval.judging.judged import Judged
 from decision_eval.judging.nearest import closest_evidence
 from decision_eval.judging.reasons import reason_for
 from decision_eval.records.record import Record
-from decision_eval.records.result import notes, standing
+from decision_eval.records.result import cut_notes, place_notes, standing
 from decision_eval.records.verdict import FLAGGED
 from decision_eval.state.items import cited
 from decision_eval.state.targets import Target
@@ -62,9 +62,9 @@ def _heading(target: Target, *, new_turn: bool) -> Iterator[str]:
 def _details(check: Check, record: Record, policy: str) -> Iterator[str]:
     target, question = check
     flagged = record.outcome in FLAGGED
-    yield from (
-        note for note in notes(record) if "nowhere in the evidence" not in note and (flagged or "truncated" in note)
-    )
+    if flagged:
+        yield from place_notes(record)
+    yield from cut_notes(record)
     if flagged and (record.pointer or record.item or record.in_code):
         reason = reason_for(target, question, record, policy)
         yield brief(reason.detail, 400)

@@ -130,7 +130,7 @@ def describe(record: Record, *, located: bool = False) -> str:
         f"{head}: {record.outcome}:{record.cause or record.label}",
         ", ".join(f"{label}={p:.2f}" for label, p in likeliest),
         f"{at} ({'calibrated' if record.calibrated else 'uncalibrated'})",
-        *notes(record),
+        *_notes(record),
         f"record {record.id}",
     ]
     return "; ".join(parts) + "."
@@ -140,19 +140,31 @@ def _threshold(p: float | None) -> str:
     return "never" if p is None else f"{p:g}"
 
 
-def notes(record: Record) -> list[str]:
+def _notes(record: Record) -> list[str]:
+    found = [*place_notes(record), *cut_notes(record)]
+    if count := len(record.unsupported_figures):
+        found.append(f"{count} of the answer's amounts, dates or ids occur nowhere in the evidence")
+    return found
+
+
+def place_notes(record: Record) -> list[str]:
+    """Which sentence, rule or item decided."""
     found = []
     if pointer := record.pointer:
         found.append(f"{pointer.kind} {pointer.number} of {pointer.count} in the {pointer.field.replace('_', ' ')}")
     if record.item is not None:
         found.append(f"{record.item_name} {record.item} of {record.item_count}, p={record.p_pass:.2f}")
+    return found
+
+
+def cut_notes(record: Record) -> list[str]:
+    """What the model was not shown, and whether that changed the outcome."""
+    found = []
     if record.cut:
         sizes = (f"{name} ({_size_of_cut(count)})" for name, count in record.cut.items())
         found.append(f"truncated: cut from {', '.join(sizes)}")
     if held_back(record):
         found.append("UNCERTAIN because the text left out could overturn the verdict")
-    if count := len(record.unsupported_figures):
-        found.append(f"{count} of the answer's amounts, dates or ids occur nowhere in the evidence")
     return found
 
 
