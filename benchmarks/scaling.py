@@ -14,7 +14,7 @@ from tests.support import spans
 from tests.support.judged_world import save, sheet
 from tests.support.truthful import release
 
-API = "from decision_eval import Judge;j=Judge(store=':memory:');"
+API = "from decision_eval import Judge;j=Judge(store='api.db');"
 CALIBRATION = '[questions.groundedness.calibration]\nmodel="jev-1.14.0"\nfingerprint="{}"\npass_at=0.7\nfail_at=0.6\n'
 BASELINE = 'baseline={until="2020-01-01T00:00:00.000Z",values=[9,9,9,9,9,9,9,9,9,9],flagged=9,truncated=0}\n'
 

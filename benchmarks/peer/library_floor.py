@@ -18,7 +18,7 @@ def main():
     EphemeralMetrics(namespace="floor")
     session = botocore.session.get_session()
     session.create_client("secretsmanager").get_secret_value(SecretId=os.environ["DECISION_EVAL_SECRET_ARN"])
-    session.create_client("dynamodb").get_item(TableName="records", Key={"pk": {"S": "a"}})
+    session.create_client("dynamodb").batch_get_item(RequestItems={"records": {"Keys": [{"pk": {"S": "a"}}]}})
     reply = httpx.Client().post(os.environ["TYPESAFE_BASE_URL"] + "/v1/systemone", json={"questions": {}})
     Answer.model_validate_json(reply.content)
 
