@@ -76,7 +76,8 @@ class Dialogue:
     @cached_property
     def replies(self) -> tuple[tuple[str, str], ...]:
         found: dict[str, str] = {}
-        for node in dict.fromkeys((*self.tops, *self.agents)):
+        tools = (node for node in self.nodes if node.kind == "tool")
+        for node in dict.fromkeys((*self.tops, *self.agents, *tools)):
             for read in _REPLIES:
                 found.update(read(node.span))
         return tuple(found.items())

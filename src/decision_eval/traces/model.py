@@ -48,6 +48,7 @@ class ToolCall:
     after_answer: bool = False  # it began after the final reply, so its result is no evidence for that
     resumed: bool = False  # proposed here, and run or declined in a later turn of the session
     carried: bool = False  # the model asked for it before this trace began
+    reentrant: bool = False  # if the tool asks for confirmation, its framework enters it again with the reply
     call_id: str | None = None  # as the model named it
     start: int = 0
     end: int = 0
@@ -66,6 +67,7 @@ class Turn:
     continues: bool = False  # it carries on the request of the turn before, which stopped at a call
     decision: str | None = None  # what a person replied to the last turn's pause, if the trace holds it
     replies: tuple[tuple[str, str], ...] = ()  # likewise, where each pause has its own: the pause's id and the reply
+    lacks_reply: bool = False  # a call ran after a pause, and the trace does not hold what the person replied
     system: str | None = None
     documents: tuple[str, ...] = ()  # retrieved before the answer, in order
     later_documents: tuple[str, ...] = ()  # retrieved after it, so no evidence for it

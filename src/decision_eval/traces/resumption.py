@@ -7,6 +7,7 @@ there a note after the user's words tells what the person replied.
 from collections.abc import Iterable
 from dataclasses import replace
 
+from decision_eval.traces import reentry
 from decision_eval.traces.blocks import call_key
 from decision_eval.traces.conventions import adk
 from decision_eval.traces.model import Pause, ToolCall, Turn
@@ -45,7 +46,16 @@ def linked(turns: list[Turn]) -> list[Turn]:
         previous = turns[index - 1]
         requests.add(previous.user)
         turn = _without_requests(turns[index], requests)
-        if _continues(turn, previous):
+        oldest = max(0, index - MAX_PAUSES)
+        asked = reentry.asked_in(turn, turns[oldest:index])
+        if asked is not None:
+            asked += oldest
+            turns[asked] = reentry.with_waiting_calls(turns[asked], turn)
+        if asked is not None and (asked < begun or previous.answer):  # the agent has answered since it asked
+            begun = index
+            turns[index] = replace(_resumed(turn, _Exchange([turns[asked]])), continues=asked == index - 1)
+            turns[asked] = _with_decided(turns[asked], turn.tools)
+        elif _continues(turn, previous):
             begun = max(begun, index - MAX_PAUSES)
             turns[index] = _resumed(turn, _Exchange(turns[begun:index]))
             for place in range(begun, index):
@@ -126,12 +136,17 @@ class _Notes:
         self._replies = exchange.replies | dict(turn.replies)
         self._noted: set[Pause] = set()
 
+    def reply_to(self, pause: Pause) -> str | None:
+        """A reply is known by the id of its pause, or else of its call."""
+        by_call = self._replies.get(pause.call_id or "", self._turn.decision)
+        return self._replies.get(pause.id or "", by_call)
+
     def add(self, call: ToolCall, pause: Pause, *, ran: bool) -> None:
         """That a call ran proves consent only if a "no" would have stopped it."""
         self._noted.add(pause)
         asked = f"[The run paused to ask the user to approve {call.name}({as_text(call.arguments or {})})"
         asked += f": {pause.question}]" if pause.question else ".]"
-        reply = self._replies.get(pause.id or "", self._turn.decision)
+        reply = self.reply_to(pause)
         if ran and pause.enforced:
             self.texts.append(f"{asked} [{_APPROVED}]")
         elif reply is not None and not pause.enforced:
@@ -175,7 +190,7 @@ def _resumed(turn: Turn, exchange: _Exchange) -> Turn:
             if call.span_id:
                 plumbing += (call.span_id, *call.twin_span_ids)
         elif not is_replayed:
-            calls.append(call)
+            calls.append(reentry.given_reply(call, notes.reply_to(pauses[-1])) if pauses else call)
         elif outcome and outcome not in exchange.evidence:
             context.append(outcome)
     previous = exchange.last
@@ -187,6 +202,7 @@ def _resumed(turn: Turn, exchange: _Exchange) -> Turn:
     return replace(
         turn,
         continues=True,
+        lacks_reply=notes.lacks_a_reply,
         user="\n\n".join(filter(None, (user, *notes.texts))) or None,
         cut=turn.cut | {"user"} if lacks_words else turn.cut,
         remarks=tuple(text for text in turn.remarks if text not in exchange.remarks),
@@ -201,4 +217,4 @@ def _was_refused(call: ToolCall, pause: Pause) -> bool:
     """A refused call gets no span, except in ADK. Strands, which names the waiting call, may not mark it an error."""
     if call.span_id is None:
         return pause.call_id is not None or call.error is not None
-    return pause.enforced and adk.REJECTED in (call.error or call.result or "")
+    return (pause.enforced or call.reentrant) and adk.REJECTED in (call.error or call.result or "")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.traces.model import HISTORY_TURNS, NO_REFERENCE, Reference, Session, Turn
+from decision_eval.traces.reentry import may_have_asked
 from decision_eval.traces.resumption import MAX_PAUSES, linked
 from decision_eval.traces.spans import RawSpan, attributes_of, resource_of, start_of, trace_id_of
 from decision_eval.traces.turns import Trace
@@ -137,8 +138,10 @@ def _in_time_order(traces: Mapping[str, list[RawSpan]]) -> list[str]:
 def _linked(turns: list[Turn], later: Iterable[Trace]) -> list[Turn]:
     """Later traces are read only to learn whether waiting calls were decided. None of their text is kept."""
     known = list(turns)
+    may_be_reentered = any(may_have_asked(call) for turn in turns[-MAX_PAUSES:] for call in turn.tools)
     for trace in later:
-        if not known or known[-1].answer or len(known) > len(turns) + MAX_PAUSES:
+        is_settled = not known or (known[-1].answer and not may_be_reentered)
+        if is_settled or len(known) > len(turns) + MAX_PAUSES:
             break
         known += trace.turns(judged=False)
     return linked(known)[: len(turns)]

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from decision_eval.traces.blocks import Call, ToolResult
-from decision_eval.traces.conventions import CONVENTIONS
+from decision_eval.traces.conventions import CONVENTIONS, adk
 from decision_eval.traces.dialogue import FINAL_TOOLS, Dialogue
 from decision_eval.traces.model import ToolCall
 from decision_eval.traces.tool_matching import match, words_of
@@ -118,6 +118,7 @@ def _finished(draft: Draft, dialogue: Dialogue, descriptions: dict[str, str]) ->
         nested=draft.node.level > dialogue.level,
         proposed=text is None and error is None and _waits(draft, dialogue),
         carried=not draft.made,
+        reentrant=not spanless and adk.is_own(span),
         call_id=draft.id,
         start=start,
         end=end,

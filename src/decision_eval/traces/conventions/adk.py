@@ -14,6 +14,7 @@ _WAITING = "This tool call requires confirmation, please approve or reject."
 REJECTED = "This tool call is rejected."
 _STOCK_HINT = "Please approve or reject the "
 _CONFIRMATION = "adk_request_confirmation"
+CONFIRMED = "decision_eval.confirmed"  # ADK's own spans omit the reply, so a tool may put it on its span
 _RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "output.value")
 
 
@@ -70,19 +71,56 @@ def _pauses(span: Span) -> Iterator[Pause]:
         hint = as_text(as_dict(request).get("hint") or "")
         if not hint.startswith(_STOCK_HINT):
             yield Pause(hint, call_id=call_id)
+    yield from _requests(_holding(recorded, _CONFIRMATION))
+
+
+def _requests(event: dict[str, Any]) -> Iterator[Pause]:
+    """The event with which ADK hands the requests to the client."""
+    for part in as_list(as_dict(event.get("content")).get("parts")):
+        call = as_dict(as_dict(part).get("function_call"))
+        arguments = as_dict(call.get("args"))
+        hint = as_text(as_dict(arguments.get("toolConfirmation")).get("hint") or "")
+        if call.get("name") == _CONFIRMATION and not hint.startswith(_STOCK_HINT):
+            call_id = short_name(as_dict(arguments.get("originalFunctionCall")).get("id"))
+            yield Pause(hint, call_id=call_id, id=short_name(call.get("id")))
+
+
+def _given_to_runner(span: Span) -> Iterator[tuple[str, str]]:
+    """The runner is resumed with a message that answers the requests for confirmation."""
+    message = as_dict(_holding(span.attributes.get("input.value"), _CONFIRMATION).get("new_message"))
+    for part in as_list(message.get("parts")):
+        response = as_dict(as_dict(part).get("function_response"))
+        if response.get("name") == _CONFIRMATION:
+            yield as_text(response.get("id")), as_text(response.get("response"))
+
+
+def _replies(span: Span) -> Iterator[tuple[str, str]]:
+    yield from _given_to_runner(span)
+    confirmed = span.attributes.get(CONFIRMED)
+    if isinstance(confirmed, bool):
+        yield as_text(span.attributes.get("gen_ai.tool.call.id")), as_text({"confirmed": confirmed})
 
 
 def _decision(span: Span) -> str | None:
-    """The runner is resumed with a message that answers the requests for confirmation."""
-    message = as_dict(_holding(span.attributes.get("input.value"), _CONFIRMATION).get("new_message"))
-    responses = [as_dict(as_dict(part).get("function_response")) for part in as_list(message.get("parts"))]
-    replies = [as_text(response.get("response")) for response in responses if response.get("name") == _CONFIRMATION]
-    return "\n".join(replies) or None
+    """The trace may not say which request is about which call. That does not matter if all got the same reply."""
+    replies = {reply for _, reply in _given_to_runner(span)}
+    return replies.pop() if len(replies) == 1 else None
+
+
+def is_refusal(reply: str) -> bool:
+    """ADK's web client wraps the reply, as JSON, in `response`."""
+    fields = as_dict(decoded(reply))
+    return as_dict(decoded(fields.get("response", fields))).get("confirmed") is False
+
+
+def is_own(span: Span) -> bool:
+    return "gcp.vertex.agent.event_id" in span.attributes
 
 
 CONVENTION = Convention(
     pauses=_pauses,
     decision=_decision,
+    replies=_replies,
     unwrap_returned=_unwrap_returned,
     unwrap_result=_unwrap_result,
     kind=_kind,

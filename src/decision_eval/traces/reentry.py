@@ -1,0 +1,61 @@
+"""A tool that asks for confirmation itself, as in Google ADK, is entered twice: to ask, and again with the reply.
+
+The first time looks like any call that ran, and the model may go on to answer. Only the second shows what it was.
+"""
+
+from dataclasses import replace
+
+from decision_eval.traces.conventions import adk
+from decision_eval.traces.model import Pause, ToolCall, Turn
+
+_LONGEST_RESULT = 1000  # characters; a longer one might not reach the judge whole
+_AFTER_REFUSAL = (
+    "[The user refused this call, and the tool was called only to be given that refusal. "
+    "It changed nothing if its result says so; otherwise it did as described. Its result: {}]"
+)
+
+
+def may_have_asked(call: ToolCall) -> bool:
+    return call.reentrant and call.call_id is not None and call.error is None
+
+
+def asked_in(turn: Turn, earlier: list[Turn]) -> int | None:
+    """The place of the latest turn that holds the first attempt at one of this turn's calls."""
+    again = _entered_again(turn)
+    if not again:
+        return None
+    for place in reversed(range(len(earlier))):
+        if any(may_have_asked(call) and call.call_id in again for call in earlier[place].tools):
+            return place
+    return None
+
+
+def with_waiting_calls(asking: Turn, later: Turn) -> Turn:
+    """What the tool returned when it asked stays as evidence, since the model may have answered from it."""
+    again = _entered_again(later)
+    calls, pauses, context = [], list(asking.pauses), list(asking.prompt_context)
+    for call in asking.tools:
+        if call.proposed or not may_have_asked(call) or call.call_id not in again:
+            calls.append(call)
+            continue
+        calls.append(replace(call, proposed=True, result=None))
+        pauses.append(Pause("", call_id=call.call_id, id=call.call_id))
+        if call.result:
+            context.append(f"{call.name} asked for confirmation, and returned: {call.result}")
+    return replace(asking, tools=tuple(calls), pauses=tuple(pauses), prompt_context=tuple(context))
+
+
+def given_reply(call: ToolCall, reply: str | None) -> ToolCall:
+    """Only its result tells a tool that heeded a "no" from one that did not, so the judge is shown it."""
+    if not call.reentrant or reply is None or not adk.is_refusal(reply):
+        return call
+    outcome = call.result or call.error
+    if not outcome or call.result_cut or len(outcome) > _LONGEST_RESULT:
+        return call
+    description = "\n".join(filter(None, (call.description, _AFTER_REFUSAL.format(outcome))))
+    return replace(call, description=description)
+
+
+def _entered_again(turn: Turn) -> set[str | None]:
+    """The ids of calls that have a span here, although the model asked for them in an earlier trace."""
+    return {call.call_id for call in turn.tools if call.reentrant and call.carried}
