@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,3 +67,21 @@ def test_a_role_that_may_be_text_is_not_quoted(tmp_path, role):
     (tmp_path / "chat.json").write_text(json.dumps([{"role": role, "content": "Hi"}]))
     _, [problem] = read(tmp_path / "chat.json")
     assert (role in problem, "has an unknown role" in problem) == (False, True)
+
+
+def table_in(text):
+    Path("rows.csv").write_text(text)
+    return read("rows.csv")
+
+
+@pytest.mark.parametrize("form", ["```csv\n{}```", "```\r\n{}```\r\n\r\n", "~~~\n{}~~~\n", "{}```\n"])
+def test_a_code_fence_around_a_table_is_no_row(form):
+    table = 'user,answer\nHow?,"Like this:\n```\nls\n```"\n```,That is a fence.\n'
+    clean, _ = table_in(table)
+    assert [session.turns[0].answer for session in clean] == ["Like this:\n```\nls\n```", "That is a fence."]
+    assert table_in(form.format(table)) == (clean, [])
+
+
+def test_text_after_a_code_fence_is_refused_with_its_cause():
+    _, [problem] = table_in("```csv\nuser,answer\nq,a\n```\nI hope, truly, that this helps.\n")
+    assert "row 5: text follows a Markdown code fence" in problem

@@ -15,6 +15,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # all other code pages spell ids and labels alike
 _GARBLED = 0.2
 _HEADER_ROWS = 50
+_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\s*[\w-]*\s*")  # Markdown's, around a table that was copied from a chat
 IsHeader = Callable[[list[str]], bool]
 
 
@@ -57,14 +58,18 @@ def table_rows(
     found = False
     for rows in _sheets(data) if workbook else _separated(data, prose=prose):
         header: list[str] = []
-        number = 0
+        number, is_closed = 0, False
         try:
             for number, cells in enumerate(rows, 1):
                 names = [normal(cell) if len(cell) < 100 else "" for cell in cells]
                 is_heading = (names == header) if header and prose else is_header(names)
                 if is_heading:
-                    header, found = names, True
+                    header, found, is_closed = names, True, False
+                elif header and len(cells) == 1 and _FENCE.fullmatch(cells[0]):
+                    is_closed = True
                 elif header and any(cell.strip() for cell in cells):
+                    if is_closed:
+                        raise InputError(f"row {number}: text follows a Markdown code fence; keep only the table")
                     yield number, header, cells
                 elif not header and number > _HEADER_ROWS:
                     break
