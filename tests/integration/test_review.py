@@ -325,6 +325,68 @@ def test_a_turn_with_another_past_shows_its_own_verdict_or_none(two_pasts):
     assert "1 got worse and 0 better" in report(wrong, "--baseline", right)
 
 
+def last_turns_record(path):
+    """Judges the file, and gives the id of the record that is new."""
+    known = {record["id"] for record in cli("export").lines}
+    cli("run", path, "-q", "groundedness")
+    [new] = [record["id"] for record in cli("export").lines if record["turn"] == 2 and record["id"] not in known]
+    return new
+
+
+def labels_shown(path):
+    loading = App(path).loading
+    [entry] = loading.shown.run.entries
+    labels = loading.labelling.labels()
+    return [labels.drawn(check.row) for check in entry.checks if labels.entry(check.row)]
+
+
+def test_a_label_stays_with_the_run_that_it_was_given_for(two_pasts):
+    right, wrong = map(last_turns_record, two_pasts)
+    labels = save([{"id": right, "question": "groundedness", "label": "grounded"}], "labels.csv")
+    assert [labels_shown(path) for path in two_pasts] == [["grounded"], []]
+    other = save([{"id": wrong, "question": "groundedness", "label": "not_grounded"}])
+    alone, both = (
+        cli("calibrate", *files, "--json").json["questions"]["groundedness"]
+        for files in (["--labels", labels], ["--labels", labels, "--labels", other])
+    )
+    assert (alone["labelled"], alone["agreement"]["value"]) == (1, 1)
+    assert (both["labelled"], both["set_aside"], both["agreement"]["value"]) == (2, 0, 1)
+
+
+def test_a_sheet_never_pairs_the_text_of_one_run_with_the_record_of_another(two_pasts):
+    right, wrong = (write(path, json.loads(Path(path).read_text())[:2]) for path in two_pasts)
+    for path in (right, wrong):
+        cli("run", path, "-q", "groundedness")
+    assert "`run` them first" in cli("sample", right).err
+    assert cli("sample", wrong).status == 0
+
+
+def test_a_label_on_a_row_is_not_applied_to_one_with_its_id_and_other_evidence(two_pasts):
+    row = {"id": "r1", "question": "groundedness", "user": "How heavy?", "answer": "It weighs 3 kg."}
+    right = write("right.jsonl", [row | {"context": "3 kg", "label": "grounded"}])
+    cli("run", write("wrong.jsonl", [row | {"context": "9 kg"}]))
+    assert "`run` the rows first" in cli("calibrate", "--labels", right).err
+    cli("run", right)
+    assert labelled(right) == 1
+    assert "different evidence" in cli("calibrate", "--labels", save([{"id": "r1", "label": "grounded"}])).err
+
+
+@pytest.mark.parametrize("name", ["ignored-refusal-openinference", "asks-itself-no-openinference"])
+def test_a_persons_reply_to_a_pause_is_shown_once(server, name):
+    path = str(ROOT / f"tests/data/adk/{name}.jsonl")
+    cli("run", path)
+    app = App(path)
+    assert app.says(app.links("sessions", "sessions/")[0]).count('{"confirmed":false}') == 1
+
+
+def test_a_missing_reply_to_a_pause_is_not_called_a_cut(server):
+    path = str(ROOT / "tests/data/adk/asks-itself-yes-genai.jsonl")
+    cli("run", path)
+    app = App(path)
+    page = app.says(app.links("sessions", "sessions/")[0])
+    assert ("reply to the request for approval" in page, "some of this turn" in page) == (True, False)
+
+
 def test_a_verdict_of_the_lambda_on_one_turn_is_found_in_the_whole_session(two_pasts, monkeypatch):
     monkeypatch.setenv("DECISION_EVAL_STORE", "decision-eval.db")
     spans = after("3 kg") + turn(3, "Thanks.", "You are welcome.")

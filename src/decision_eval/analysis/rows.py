@@ -85,6 +85,7 @@ class Row(NamedTuple):
     tokens: float
     setup: Setup
     place: Place = Place()
+    evidence: str = ""
 
     @property
     def scored(self) -> bool:
@@ -127,6 +128,7 @@ class Slimmer:
         self._target_key = lru_cache(_RECENT)(target_key)
         self._seconds = lru_cache(_RECENT)(_seconds)
         self._number = lru_cache(_RECENT)(float)
+        self._digest = lru_cache(_RECENT)(str)
 
     def __call__(self, record: Record) -> Row:
         group = record.group or record.session_id
@@ -142,6 +144,7 @@ class Slimmer:
             tokens=self._number(record.input_tokens),
             setup=self._setup(record),
             place=self._place(record),
+            evidence=self._digest(record.evidence),
         )
 
     def _setup(self, record: Record) -> Setup:

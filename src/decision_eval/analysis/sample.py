@@ -103,5 +103,7 @@ def _targets_by_key(session: Session, question: Question) -> dict[int, Target]:
 
 
 def _is_same_variant(row: Row, target: Target) -> bool:
-    """A record of format 1 has no variant."""
-    return row.place.variant in ("", target.variant) and row.setup.agent_version == target.turn.agent_version
+    """A record of format 1 has neither a variant nor a digest of its evidence."""
+    if row.setup.agent_version != target.turn.agent_version:
+        return False
+    return row.place.variant in ("", target.variant) and row.evidence in ("", target.evidence)

@@ -14,7 +14,7 @@ from decision_eval.review.run import Run
 
 
 def check_key(row: Row) -> object:
-    return row.target, row.place.variant, row.setup.question, row.setup.level
+    return row.target, row.place.variant, row.evidence, row.setup.question, row.setup.level
 
 
 class LabelledMeanwhile(Exception):
@@ -110,7 +110,8 @@ class Labelling:
         for entry in join(votes, self._records.values, config, only=()):
             record = entry.record
             by_question.setdefault(config.title(*entry.question.key), []).append(entry)
-            by_target[target_key(record.target), record.variant, record.question, record.level] = entry
+            key = (target_key(record.target), record.variant, record.evidence, record.question, record.level)
+            by_target[key] = entry
         lines = {id_of(line): line for line in self.file.lines()}
         return Labels(by_question=by_question, by_target=by_target, lines=lines)
 

@@ -57,7 +57,7 @@ def join(
             question = config.question(record.question, record.level)
             if question is None:
                 raise InputError(f"{record.question} is not in the configuration; give --config")
-            key = (record.target, record.variant, question.key)
+            key = (record.target, record.variant, record.evidence, question.key)
             entry = labelled.setdefault(key, Labelled(record, question, labelled_id=vote.id))
             entry.votes.append(_label(vote.label, question))
         except (InputError, ConfigError) as error:
@@ -118,7 +118,7 @@ def _check_ids(record: Record) -> tuple[object, ...]:
 def _is_same_target(*, shown: Record, other: Record) -> bool:
     """Whether a label given on one record holds for another with the same ids."""
     if shown.format > 1:
-        return (other.content, other.variant) == (shown.content, shown.variant)
+        return (other.content, other.variant, other.evidence) == (shown.content, shown.variant, shown.evidence)
     # Format 1 has no variants, and its readers took only part of some answers, which gave them another digest.
     read_more_fully = other.format > 1 and not other.variant and other.agent_version == shown.agent_version
     return other.content == shown.content or read_more_fully
@@ -149,12 +149,18 @@ def _record_for(vote: Vote, candidates: list[Record], only: Sequence[str]) -> Re
     if vote.about:
         content, variant = vote.about
         found = [record for record in found if record.content == content]
-        found = [record for record in found if record.variant == variant] or found
+        of_format_1 = [record for record in found if not record.variant]
+        found = [record for record in found if record.variant == variant] or of_format_1
     if not found:
         raise InputError(f"no stored record has the id {vote.id[:64]!r}; check it and --store, or `run` the rows first")
     if len({(record.question, record.level) for record in found}) > 1:
         raise InputError(f"{vote.id[:64]!r} was asked several questions; add a `question` column, or give --question")
-    return max(found, key=lambda record: (record.turn or 0, record.made_at, record.position))
+    last = max(found, key=lambda record: (record.turn or 0, record.made_at, record.position))
+    runs = {(record.variant, record.evidence) for record in found if record.target == last.target and record.format > 1}
+    if len(runs) > 1:
+        cure = "label the rows themselves, or a sheet from `sample`"
+        raise InputError(f"{vote.id[:64]!r} was judged with the same words but different evidence; {cure}")
+    return last
 
 
 def _label(typed: str, question: Question) -> str:
