@@ -1,5 +1,6 @@
 """From stored records to thresholds: sample, calibrate, rescore, drift."""
 
+import json
 from pathlib import Path
 
 import openpyxl
@@ -141,6 +142,47 @@ def test_figures_from_an_earlier_wording_are_marked(server):
     Path("decision-eval.toml").write_text('policy = "Be kind."')
     result = calibration(filled)
     assert (result["earlier_wording"], "earlier wording" in result["warnings"][0]) == (True, True)
+
+
+def tone_question(good):
+    Path("decision-eval.toml").write_text(
+        f'''[questions.tone]
+type = "choice"
+instructions = "What is the tone of `answer`?"
+view = ["answer"]
+criteria = {{ {good} = "It is friendly.", rude = "It is rude." }}
+pass = ["{good}"]
+fail = ["rude"]'''
+    )
+
+
+def test_a_label_that_the_question_no_longer_has_agrees_with_nothing_and_is_refused_in_a_sheet(server):
+    server.answer = lambda key, question, state: "invented" in state["answer"] and leaning(question, "rude")
+    tone_question("polite")
+    path = sessions("past", 4, 0.5)
+    cli("run", path, "-q", "tone")
+    cli("sample", path)
+    old, new = (
+        save([row | {"label": "rude" if "invented" in row["answer"] else good} for row in sheet()], f"{good}.csv")
+        for good in ("polite", "kind")
+    )
+    tone_question("kind")
+    assert "'polite' is not a label of tone; use kind, rude" in cli("calibrate", "--labels", old).err
+    before = cli("calibrate", "--labels", new, "--json").json["questions"]["tone"]
+    assert (before["earlier_wording"], before["agreement"]["value"]) == (True, 0.5)
+    assert before["kappa"]["value"] == pytest.approx(1 / 3, abs=0.001)  # 1/2 agree, and 1/4 would by chance
+    cli("run", path, "-q", "tone")
+    after = cli("calibrate", "--labels", new, "--json").json["questions"]["tone"]
+    assert (after["earlier_wording"], after["agreement"]["value"], after["left_out"]) == (False, 1, 0)
+
+
+def test_labels_of_items_that_were_not_judged_in_the_new_wording_are_counted_as_left_out(server):
+    filled = save(labelled(server, 30))
+    Path("decision-eval.toml").write_text('policy = "Be kind."')
+    cli("run", write("some.json", json.loads(Path("past.json").read_text())[:20]), "-q", "groundedness")
+    result = calibration(filled)
+    assert (result["earlier_wording"], result["all_items"]["items"], result["left_out"]) == (False, 10, 20)
+    assert any("20 items have no probabilities from this model and wording" in text for text in result["warnings"])
 
 
 def test_a_turn_is_drawn_once_for_all_its_questions_and_unsettled_calls_apart(server):

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from decision_eval import Judge
+from decision_eval.sources.saved import SavedSessions
 from tests.support.command import cli
 from tests.support.judged_world import noisy, sheet
-from tests.support.spans import ROOT
+from tests.support.spans import ROOT, write
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +56,16 @@ def test_the_calibration_lapses_and_run_then_calibrate_with_the_same_labels_rest
 def test_a_target_that_is_judged_again_counts_once():
     cli("run", "sessions.json", "-q", "groundedness")
     assert cli("rescore", "--json").json["questions"]["groundedness"]["records"] == len(sheet("export.csv"))
+
+
+@pytest.mark.parametrize(
+    ("row", "name"),
+    [
+        ({}, "row-9374252fccd0c183"),
+        ({"context": ["x", "y"]}, "row-2204dcff7ac46e8e"),
+        ({"context": "['a b' 'c d']"}, "row-ca1ef1fa77f8b23f"),
+    ],
+)
+def test_a_row_without_an_id_has_the_one_that_the_release_gave_it(row, name):
+    [session] = SavedSessions().read([write("rows.jsonl", [{"user": "q", "answer": "a"} | row])])
+    assert session.session_id == name
