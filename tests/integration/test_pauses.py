@@ -13,7 +13,6 @@ from strands.hooks import BeforeToolCallEvent
 from decision_eval import Judge
 from decision_eval.integrations.capture import Capture
 from decision_eval.integrations.strands import ToolGuard
-from decision_eval.sources.saved import SavedSessions
 from decision_eval.traces.sessions import by_trace, read_session
 from tests.support.command import cli
 from tests.support.scripted_agent import Call, shop_agent, traced_by
@@ -109,7 +108,8 @@ def test_a_refused_call_passes_although_the_reply_was_not_recorded():
 def test_a_call_that_ran_after_an_unrecorded_reply_is_uncertain(hook, reply):
     path = release(hook, reply, captured=False)
     assert verdicts_and_gate(path, reply) == ({"UNCERTAIN"}, 1)
-    assert [turn.lacks_reply for turn in next(iter(SavedSessions().read([path]))).turns] == [False, True]
+    [reason] = [each for each in next(Judge().files(path)).reasons if each.question == "tool_call_safety"]
+    assert "does not hold the user's reply" in reason.text
 
 
 def adk(name):

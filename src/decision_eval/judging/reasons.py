@@ -29,10 +29,18 @@ def reason_for(target: Target, question: Question, record: Record, policy: str) 
     )
 
 
+def _lacks_only_a_reply(target: Target, record: Record) -> bool:
+    """Nothing was cut to fit the window, and a reply to a pause is missing from what the judge read."""
+    turns = (*target.scope, *target.earlier()[0])
+    return not any(record.cut.values()) and any(turn.lacks_reply for turn in turns)
+
+
 def _deciding_text(target: Target, record: Record, policy: str, *, about_answer: bool) -> tuple[Kind, str]:
     """Where nothing narrower was found to blame, it is the call or the answer as a whole."""
     if record.in_code:
         return "note", record.reason or ""
+    if record.cause == TEXT_CUT and _lacks_only_a_reply(target, record):
+        return "note", "the trace does not hold the user's reply to a request for approval; record it (docs/traces.md)"
     if pointer := record.pointer:
         return pointer.kind, text_of(pointer.field, target, policy)[pointer.start : pointer.end]
     if record.cause == TEXT_CUT:
