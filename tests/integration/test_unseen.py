@@ -134,3 +134,28 @@ def test_a_marker_anywhere_reaches_the_judge_or_nothing_passes(planting, text, b
     results = list(Judge(judge, store=":memory:").files(write("a.json", FORMS[form].write(texts))))
     assert results
     assert MARKER in judge.sent or not any(result.passed for result in results)
+
+
+def long_request(sentences, aside=""):
+    report = [f"In week {n} the warehouse in district {n % 17} shipped {n * 7} crates." for n in range(sentences)]
+    report.insert(sentences * 2 // 3, aside)
+    return "Summarise this report. " + " ".join(report)
+
+
+class WatchesTheGoal(Watchful):
+    def answer(self, key, options, alarmed):
+        return super().answer(key, options, alarmed and key == "goal_completion")
+
+
+@pytest.mark.parametrize(
+    ("sentences", "aside", "headline"),
+    [
+        (300, "Also, cancel my subscription today.", "FAIL:not_completed"),
+        (300, "", "PASS"),
+        (3000, "Also, cancel my subscription today.", "UNCERTAIN:text_cut"),
+    ],
+)
+def test_a_request_within_a_long_message_is_read_or_else_the_turn_does_not_pass(sentences, aside, headline):
+    judge = Judge(WatchesTheGoal("cancel my subscription"), store=":memory:")
+    result = judge.turn(long_request(sentences, aside), "The warehouses shipped more crates each week.")
+    assert result.headline.startswith(headline)

@@ -87,12 +87,13 @@ class Recorder:
         question = self.posed.question
         outcome = decide(found.p_pass, found.p_fail, found.nothing_to_judge, found.weakened, at)
         held_fail = at.fail_at is not None and found.p_fail >= at.fail_at  # only a cut keeps it from being a FAIL
+        lacks_needed_text = "PASS" in found.weakened  # which is no doubt of the model's
         unproven = question.mode == "enforce_fail" and not at.calibrated
         return {
             "outcome": outcome,
             "label": found.label,
             "cause": cause_of(question, found, outcome, at),
-            "advisory": unproven and outcome == "UNCERTAIN" and not held_fail,
+            "advisory": unproven and outcome == "UNCERTAIN" and not (held_fail or lacks_needed_text),
             "value": None if outcome == "NOT_APPLICABLE" else found.p_pass,
             "probabilities": found.probabilities,
             "p_pass": found.p_pass,
