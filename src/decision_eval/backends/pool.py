@@ -72,13 +72,6 @@ class Pool:
             )
 
 
-def chunks(response: httpcore.Response) -> Iterator[bytes]:
-    """The body as it arrives, decompressed."""
-    if any(name.lower() == b"content-encoding" for name, _ in response.headers):
-        return httpx.Response(response.status, headers=response.headers, content=response.iter_stream()).iter_bytes()
-    return response.iter_stream()
-
-
 def _address(url: httpx.URL) -> httpcore.URL:
     return httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
 

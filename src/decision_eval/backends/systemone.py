@@ -3,17 +3,18 @@
 import json
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping
+import zlib
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import httpcore
 import httpx
-from httpcore import ProxyError
 from pydantic_core import to_json
 
 from decision_eval.backends.faults import Busy, fault
 from decision_eval.backends.hedge import Hedge
-from decision_eval.backends.pool import FAILURES, TIMEOUTS, Pool, chunks
+from decision_eval.backends.pool import FAILURES, TIMEOUTS, Pool
 from decision_eval.backends.protocol import Reply
 from decision_eval.base.deadline import Deadline
 from decision_eval.base.errors import BackendError, BackendTimeout, ConfigError, ErrorCode, Transient
@@ -26,6 +27,7 @@ _TRIES_WHEN_DOWN = 4
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 4.0  # seconds
 _BYTES_A_TOKEN = 3  # between Jev's figures for English and for JSON
 _MAX_REPLY_BYTES = 4 * 2**20
+_GZIP_OR_DEFLATE = zlib.MAX_WBITS + 32
 ROUTE = "/v1/systemone"
 
 # Given the method, URL and body, returns the headers that authenticate the request.
@@ -117,7 +119,7 @@ class SystemOne:
         deadline = Deadline(seconds)
         try:
             with self._pool.send(method, url, headers, body, seconds=seconds) as response:
-                content = _content(chunks(response), deadline)
+                content = _content(response, deadline)
         except TIMEOUTS:
             raise BackendTimeout from None
         except FAILURES as error:
@@ -129,26 +131,31 @@ class SystemOne:
 
 
 def _cure(failure: Exception) -> str:
-    if isinstance(failure, ProxyError):
+    if isinstance(failure, httpcore.ProxyError):
         return "the proxy refused; check HTTPS_PROXY and NO_PROXY"
     if "CERTIFICATE_VERIFY_FAILED" in str(failure):
         return "its certificate is not trusted; set SSL_CERT_FILE to a file with its authority's"
     return "check that the server runs and DECISION_EVAL_BASE_URL names it"
 
 
-def _content(body: Iterable[bytes], deadline: Deadline) -> bytes:
-    """The whole body. Nothing if it is damaged, or larger than any answer."""
+def _content(response: httpcore.Response, deadline: Deadline) -> bytes:
+    """The body, decompressed. Nothing if it is damaged, or larger than any answer."""
     content = b""
+    for chunk in response.iter_stream():
+        if deadline.remaining() <= 0:
+            raise BackendTimeout
+        content += chunk
+        if len(content) > _MAX_REPLY_BYTES:
+            return b""
+    encodings = [value.lower() for name, value in response.headers if name.lower() == b"content-encoding"]
+    if encodings in ([], [b"identity"]):
+        return content
+    unpacker = zlib.decompressobj(_GZIP_OR_DEFLATE)  # httpx's decoders set no bound on what they unpack
     try:
-        for chunk in body:
-            if deadline.remaining() <= 0:
-                raise BackendTimeout
-            if len(content) + len(chunk) > _MAX_REPLY_BYTES:
-                return b""
-            content += chunk
-    except httpx.DecodingError:
+        unpacked = unpacker.decompress(content, _MAX_REPLY_BYTES)
+    except zlib.error:
         return b""
-    return content
+    return unpacked if unpacker.eof else b""
 
 
 def _parsed(content: bytes) -> Any:

@@ -14,17 +14,19 @@ from pydantic_core import to_json
 
 from decision_eval.backends import Backend, Profile
 from decision_eval.base.errors import BackendError, DecisionEvalError, StoreError
-from decision_eval.judging.paying import Paid, pay
+from decision_eval.judging.paying import pay
 from decision_eval.judging.queries import Answered, Query, Response, Shrink
-from decision_eval.judging.scheduler import Job, Scheduler
+from decision_eval.judging.scheduler import Job, Outcome, Scheduler
 from decision_eval.questions.ask import Ask
 from decision_eval.records.record import REUSE_SECONDS, Answer
 from decision_eval.store.guarded import GuardedStore
 from decision_eval.store.protocol import Offer, Slots
 
-_SHRUNK = "shrunk"  # the slot that remembers the budget at which a refused state was accepted
+_SHRUNK = "shrunk"  # the slot that remembers the smaller budget to try, for a state that was refused
 _MOST_GATHERED = 16
 _LONGEST_GATHERING = 0.05  # seconds for which an errand waits for others to be looked up with
+
+Fresh = Mapping[str, Answer | DecisionEvalError]  # by slot: what a request has just brought
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -47,10 +49,10 @@ class Asker:
         self._profile = profile
         self._store = store
         self._scheduler = scheduler
-        self._keep_seconds = (keep_days and keep_days * 86_400) if profile.pinned else REUSE_SECONDS
+        self._keep_days = keep_days
         self._where = to_json([profile.name, profile.endpoint, profile.model])
         self._twins: dict[str, list[Errand]] = {}  # for each state that is under way, the later errands about it
-        self._arrived: list[tuple[Errand, Paid | DecisionEvalError]] = []
+        self._arrived: list[tuple[Errand, Outcome]] = []
         self._gathering_since = 0.0
         self._gathered: list[Errand] = []  # not yet looked up
 
@@ -83,8 +85,8 @@ class Asker:
         self._settle()
 
     def close(self) -> None:
-        """Store what has been paid for, when a run is ended early."""
-        self._scheduler.collect(wait=False)
+        """See to it that what has been paid for is stored, when a run is ended early."""
+        self._scheduler.abandon()
         self._settle()
 
     def _look_up(self) -> None:
@@ -100,39 +102,67 @@ class Asker:
             job = Job(
                 work=partial(pay, self._backend, self._profile, list(missing.values())),
                 finish=partial(self._arrive, errand),
+                salvage=partial(self._salvage, errand.key),
                 timeout=errand.timeout,
                 essential=errand.essential,
             )
             self._scheduler.submit(job)
 
-    def _arrive(self, errand: Errand, outcome: Paid | DecisionEvalError) -> None:
+    def _arrive(self, errand: Errand, outcome: Outcome) -> None:
         self._arrived.append((errand, outcome))
+
+    def _salvage(self, key: str, outcome: Outcome) -> None:
+        """An answer that came too late for this run serves the next."""
+        if slots := _as_slots(outcome):
+            self._store.settle([Offer(key, slots, self._expiry())])
+
+    def _expiry(self) -> float | None:
+        if not self._profile.pinned:
+            return time.time() + REUSE_SECONDS
+        if self._keep_days:
+            return time.time() + self._keep_days * 86_400
+        return None
 
     def _settle(self) -> None:
         """Store what has arrived, and finish those errands. An answer that was stored first replaces ours."""
         if not self._arrived:
             return
         arrived, self._arrived = self._arrived, []
-        expires = self._keep_seconds and time.time() + self._keep_seconds
+        expires = self._expiry()
         offered = {errand.key: _as_slots(outcome) for errand, outcome in arrived}
         held = self._store.settle([Offer(key, slots, expires) for key, slots in offered.items() if slots])
         for errand, outcome in arrived:
             ours = offered[errand.key]
             errand.stored = {**errand.stored, **ours, **held.get(errand.key, {})}
-            fresh: Mapping[str, Answer | DecisionEvalError] = {}
-            if isinstance(outcome, DecisionEvalError):
-                fresh = {query.slot: outcome for query in errand.queries if query.slot not in errand.stored}
-            elif not isinstance(outcome, Shrink):
-                fresh = {slot: given for slot, given in outcome.items() if errand.stored.get(slot) == ours.get(slot)}
-            self._finish(errand, fresh)
+            self._finish(errand, _fresh(errand, outcome, ours))
 
-    def _finish(self, errand: Errand, fresh: Mapping[str, Answer | DecisionEvalError]) -> None:
+    def _finish(self, errand: Errand, fresh: Fresh) -> None:
+        """Twins share its answers and its errors. One that asks something more is an errand of its own."""
+        served = [errand]
         for twin in self._twins.pop(errand.key):
-            self.add(twin)
-        errand.finish([_response(query, errand, fresh.get(query.slot)) for query in errand.queries])
+            if all(query.slot in errand.stored or query.slot in fresh for query in twin.queries):
+                served.append(twin)
+            else:
+                self.add(twin)
+        for each in served:
+            each.finish([_response(query, errand, fresh.get(query.slot)) for query in each.queries])
 
 
-def _as_slots(outcome: Paid | DecisionEvalError) -> Slots:
+def _fresh(errand: Errand, outcome: Outcome, ours: Slots) -> Fresh:
+    """What of a request's outcome counts. For every other slot, the store's answer does."""
+    if isinstance(outcome, Shrink):
+        return {}
+    if isinstance(outcome, DecisionEvalError):
+        return {query.slot: outcome for query in errand.queries if query.slot not in errand.stored}
+    fresh = {}
+    for slot, given in outcome.items():
+        is_unanswered = slot not in errand.stored  # so `given` is an error
+        if is_unanswered or errand.stored[slot] == ours.get(slot):
+            fresh[slot] = given
+    return fresh
+
+
+def _as_slots(outcome: Outcome) -> Slots:
     if isinstance(outcome, DecisionEvalError):
         return {}
     if isinstance(outcome, Shrink):

@@ -62,6 +62,7 @@ class Run:
         self._buffer = RecordBuffer(self._store.put)
         # Time is kept back for storing what was paid for.
         self._limit = end - min(6.0, seconds * 0.25)
+        self._is_invocation = seconds < math.inf
         self._scheduler = Scheduler(self._limit, grace=min(_GRACE, seconds * 0.05))
         self._unheard: deque[tuple[_Open, list[int]]] = deque()  # a target's checks, by their places in the work
         self._follow_ups: deque[Errand] = deque()  # they wait, so that they cost no verdict its time
@@ -112,6 +113,8 @@ class Run:
         """Take the next target, follow-up or piece of work in hand, if there is one."""
         if self._unheard and len(self._follow_ups) < _MOST_WAITING_FOLLOW_UPS:
             self._hear(*self._unheard.popleft())
+        elif self._unheard and self._is_invocation:
+            _forgo(self._follow_ups.pop())  # asking it now would take time that the verdicts may need
         elif self._follow_ups:
             self._ask(self._follow_ups.popleft())
         elif len(self._opened) < self._most_open and (work := next(pending, None)):
@@ -209,8 +212,7 @@ class Run:
         assert isinstance(self._profile, Profile)
         if self._pipeline.settings.timeout:
             return self._pipeline.settings.timeout
-        is_invocation = self._limit < math.inf
-        return math.inf if is_invocation and not request.follow_up else self._profile.timeout
+        return math.inf if self._is_invocation and not request.follow_up else self._profile.timeout
 
     def _receive(self, hearing: Hearing, request: Request, responses: Sequence[Response]) -> None:
         if hearing.receive(request, responses):
@@ -223,3 +225,8 @@ class Run:
         if record.judged_at < self._started_at:  # its answers are old, but it is now its target's current record
             record = record.model_copy(update={"remade_at": timestamp(time.time())})
         self._buffer.add(record)
+
+
+def _forgo(follow_up: Errand) -> None:
+    """Its verdict stands without it."""
+    follow_up.finish([BackendTimeout()] * len(follow_up.queries))

@@ -21,9 +21,11 @@ Outcome = Paid | DecisionEvalError
 class Job:
     work: Callable[[Deadline], Paid]
     finish: Callable[[Outcome], None]  # called exactly once
+    salvage: Callable[[Outcome], None]  # given what comes after the job was given up; on any thread, perhaps twice
     timeout: float
     essential: bool = True  # otherwise its failure says nothing about an outage
     deadline: Deadline = field(default_factory=Deadline)
+    is_given_up: bool = False
 
 
 class Scheduler:
@@ -56,9 +58,22 @@ class Scheduler:
             while (wait and self._running) or not self._finished.empty():
                 job, outcome = self._finished.get(timeout=_TICK)
                 wait = False
-                if job in self._running:
+                if job.is_given_up:
+                    job.salvage(outcome)
+                else:
                     self._close(job, outcome)
         self._give_up_overdue()
+
+    def abandon(self) -> None:
+        """Wait for no job any longer. What those that are running still bring is salvaged."""
+        for job in list(self._running):
+            self._give_up(job)
+        self.collect(wait=False)
+
+    def _give_up(self, job: Job) -> None:
+        job.is_given_up = True
+        job.deadline.limit = time.monotonic()  # so that it starts nothing more
+        self._running.discard(job)
 
     def _give_up_overdue(self) -> None:
         now = time.monotonic()
@@ -66,7 +81,7 @@ class Scheduler:
             return
         self._checked_at = now
         for job in [job for job in self._running if now > job.deadline.at + self._grace]:
-            job.deadline.limit = now  # so that it starts nothing more
+            self._give_up(job)
             self._close(job, BackendTimeout())
 
     def start_waiting(self) -> None:
@@ -81,10 +96,14 @@ class Scheduler:
             in_background(partial(self._work, job))
 
     def _work(self, job: Job) -> None:
+        outcome: Outcome
         try:
-            self._finished.put((job, job.work(job.deadline)))
+            outcome = job.work(job.deadline)
         except Exception as error:  # reported in the job's records
-            self._finished.put((job, unexpected(error)))
+            outcome = unexpected(error)
+        self._finished.put((job, outcome))
+        if job.is_given_up:  # so nobody may be left to read the queue
+            job.salvage(outcome)
 
     def _close(self, job: Job, outcome: Outcome) -> None:
         self._running.discard(job)

@@ -25,7 +25,7 @@ from decision_eval.base.deadline import together
 from decision_eval.base.errors import StoreError
 from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
-from decision_eval.store.protocol import Offer, Slots
+from decision_eval.store.protocol import Offer, PartlyFailed, Slots
 
 SHARDS = 32
 _READS_A_BATCH = 100
@@ -53,34 +53,50 @@ class DynamoStore:
                     return None
                 raise
 
-    def _batch(self, operation: str, items: object, unprocessed: str) -> list[Any]:
-        """The replies to a batch call, and to those that took up what DynamoDB left `unprocessed`."""
+    def _batch(self, operation: str, items: object, unprocessed: str) -> Iterator[Any]:
+        """The replies to a batch call, and to those that take up what DynamoDB left `unprocessed`."""
         pending = {self._table: items}
-        replies = []
         for attempt in range(_BATCH_TRIES):
             if attempt:
                 time.sleep(random.uniform(0, 0.025 * 2**attempt))
-            replies.append(self._call(operation, RequestItems=pending))
-            pending = replies[-1].get(unprocessed)
+            reply = self._call(operation, RequestItems=pending)
+            yield reply
+            pending = reply.get(unprocessed)
             if not pending:
-                return replies
+                return
         raise StoreError(f"table {self._table}: requests are throttled; raise its capacity")
 
     def answers(self, state_keys: Sequence[str]) -> Mapping[str, Slots]:
-        items = []
+        known: dict[str, Slots] = {}
+        try:
+            for item in self._answer_items(state_keys):
+                if not _has_expired(item):
+                    known[item["pk"]["S"].removeprefix("A#")] = _slots(item)
+        except StoreError as error:
+            raise PartlyFailed(error, known) from None
+        return known
+
+    def _answer_items(self, state_keys: Sequence[str]) -> Iterator[Any]:
         for start in range(0, len(state_keys), _READS_A_BATCH):
             keys = [_key(f"A#{state_key}", "A") for state_key in state_keys[start : start + _READS_A_BATCH]]
             for reply in self._batch("batch_get_item", {"Keys": keys, "ConsistentRead": True}, "UnprocessedKeys"):
-                items += reply.get("Responses", {}).get(self._table, [])
-        return {item["pk"]["S"].removeprefix("A#"): _slots(item) for item in items if not _has_expired(item)}
+                yield from reply.get("Responses", {}).get(self._table, [])
 
     def settle(self, offers: Sequence[Offer]) -> Mapping[str, Slots]:
         """DynamoDB has no batch of conditional writes, so they are made side by side."""
         held: dict[str, Slots] = {}
+        failures: list[StoreError] = []
+
+        def settle_one(offer: Offer) -> None:
+            try:
+                held[offer.state_key] = self._settle(offer)
+            except StoreError as error:
+                failures.append(error)
+
         for start in range(0, len(offers), _WRITES_A_BATCH):
-            batch = offers[start : start + _WRITES_A_BATCH]
-            settled = together([partial(self._settle, offer) for offer in batch])
-            held |= {offer.state_key: slots for offer, slots in zip(batch, settled, strict=True)}
+            together([partial(settle_one, offer) for offer in offers[start : start + _WRITES_A_BATCH]])
+        if failures:
+            raise PartlyFailed(failures[0], held)
         return held
 
     def _settle(self, offer: Offer) -> Slots:
@@ -111,7 +127,7 @@ class DynamoStore:
         unique = {record.id: {"PutRequest": {"Item": self._item("R", record)}} for record in records}
         writes = list(unique.values())
         for start in range(0, len(writes), _WRITES_A_BATCH):
-            self._batch("batch_write_item", writes[start : start + _WRITES_A_BATCH], "UnprocessedItems")
+            list(self._batch("batch_write_item", writes[start : start + _WRITES_A_BATCH], "UnprocessedItems"))
 
     def _item(self, kind: str, stored: Record | Review) -> dict[str, Any]:
         item = _key(f"S#{stored.session_id}", f"{kind}#{stored.id}") | {

@@ -9,7 +9,7 @@ from typing import TypeVar
 from decision_eval.base.deadline import within
 from decision_eval.base.errors import StoreError, unexpected
 from decision_eval.records.record import Record
-from decision_eval.store.protocol import Offer, Slots, Store
+from decision_eval.store.protocol import Offer, PartlyFailed, Slots, Store
 
 T = TypeVar("T")
 PATIENCE = 8.0  # seconds for one call
@@ -42,14 +42,22 @@ class GuardedStore:
         return None
 
     def answers(self, state_keys: Sequence[str]) -> Mapping[str, Slots]:
-        if time.monotonic() < self._resting_until:
-            return {}
-        return self._call(partial(self._store.answers, state_keys), share=0.25) or {}
+        return self._about_states(partial(self._store.answers, state_keys))
 
     def settle(self, offers: Sequence[Offer]) -> Mapping[str, Slots]:
-        if not offers or time.monotonic() < self._resting_until:
+        return self._about_states(partial(self._store.settle, offers)) if offers else {}
+
+    def _about_states(self, work: Callable[[], Mapping[str, Slots]]) -> Mapping[str, Slots]:
+        def as_far_as_it_goes() -> Mapping[str, Slots]:
+            try:
+                return work()
+            except PartlyFailed as error:
+                self.failure = error
+                return error.known
+
+        if time.monotonic() < self._resting_until:
             return {}
-        return self._call(partial(self._store.settle, offers), share=0.25) or {}
+        return self._call(as_far_as_it_goes, share=0.25) or {}
 
     def put(self, records: Sequence[Record]) -> None:
         for start in range(0, len(records), _RECORDS_A_CALL):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from decision_eval.base.errors import StoreError
 from decision_eval.records.record import Query, Record
 from decision_eval.records.review import Review
 
@@ -13,6 +14,14 @@ class Offer(NamedTuple):
     state_key: str
     slots: Slots
     expires: float | None  # seconds since the epoch
+
+
+class PartlyFailed(StoreError):
+    """A call about several states failed for some. `known` is its result for the others."""
+
+    def __init__(self, cause: StoreError, known: Mapping[str, Slots]) -> None:
+        super().__init__(str(cause))
+        self.known = known
 
 
 class Store(Protocol):

@@ -29,12 +29,12 @@ COMMIT;
 # States go in and come out as one JSON value, since each row that is fetched hands Python's lock to another thread.
 _ANSWERS = """
 SELECT json_group_object(state_key, json(slots)) FROM answers
-WHERE state_key IN (SELECT value FROM json_each(?1)) AND (expires IS NULL OR expires > ?2)
+WHERE state_key IN (SELECT value FROM json_each(?1)) AND (expires IS NULL OR expires > ?2) AND json_valid(slots)
 """
 _SETTLE = """
 INSERT INTO answers SELECT json_extract(value, '$[0]'), json_extract(value, '$[2]'), json_extract(value, '$[1]')
 FROM json_each(?1) WHERE true ON CONFLICT (state_key) DO UPDATE SET
-slots = iif(expires <= ?2, excluded.slots, json_patch(excluded.slots, slots)),
+slots = iif(expires <= ?2 OR NOT json_valid(slots), excluded.slots, json_patch(excluded.slots, slots)),
 expires = iif(expires <= ?2, excluded.expires, expires)
 """
 _CLAIM = """
