@@ -3,17 +3,20 @@
 import json
 import re
 import sqlite3
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from decision_eval.cascade import escalate
 from decision_eval.cascade.labels import judge_passed
 from decision_eval.lambdas import cascade as worker
 from decision_eval.questions.cascade import Cascade
 from decision_eval.questions.config import Config
-from decision_eval.records.review import Review
+from decision_eval.records.review import Dimension, Review
+from decision_eval.store.sqlite import SqliteStore
 from tests.support import template
 from tests.support.command import cli
 from tests.support.fake_aws import GROUP, refusal
@@ -264,7 +267,9 @@ def test_an_error_that_may_have_been_billed_is_asked_again_only_on_request(serve
     ran = cli("escalate", "a.json")
     assert (ran.status, "--retry-errors" in ran.err, "answer 1" in ran.err) == (2, True, False)
     cloud.result = lambda judge, target: quoting
-    assert (cli("escalate", "a.json").status, len(cloud.evaluations)) == (0, 2)
+    again = cli("escalate", "a.json")
+    assert (again.status, len(cloud.evaluations), "Done: 1 failed in an earlier run" in again.out) == (2, 2, True)
+    assert "LogEventMissingException" in again.err
     assert (cli("escalate", "a.json", "--retry-errors").status, cloud.evaluations[2:]) == (
         0,
         [(FAITHFULNESS, trace_id(1))],
@@ -290,6 +295,9 @@ def test_a_refusal_stored_in_format_1_is_asked_again(cloud):
         (FAITHFULNESS, "Neutral/Mixed", 0.5, None, None),
         (FAITHFULNESS, "GENERALLY_YES", None, None, True),
         (FAITHFULNESS, "Neutral/Mixed", 0.5, {"pass": ["neutral/mixed", "Generally Yes"]}, True),
+        (FAITHFULNESS, "Generally Yes", 0.75, {"pass": ["Generaly Yes"]}, None),
+        (FAITHFULNESS, "Generally Yes", 0.75, {"pass": [1]}, False),
+        (FAITHFULNESS, "Spelt Otherwise", 0.75, {"pass": ["Spelt Otherwise"]}, True),
         ("Builtin.Helpfulness", "Not helpful at all", 0, None, False),
         ("Builtin.Helpfulness", "Spelt Otherwise", 0.83, None, True),
         ("Builtin.Correctness", "Partially Correct", 0.5, None, None),
@@ -387,13 +395,144 @@ def test_every_dimension_is_kept_though_a_call_returns_ten_results(server, cloud
     ran = cli("escalate", "a.json")
     assert (ran.status, "6 judged, 1 judged in part" in ran.out.replace("Done: ", "")) == (2, True)
     assert {tuple(d["name"] for d in review["dimensions"]) for review in reviews()} == {names}
-    assert ({review["input_tokens"] for review in reviews()}, agreement()) == ({45_000}, ("1 of 6", "1 of 6", 1))
+    assert ({review["input_tokens"] for review in reviews()}, agreement()) == ({45_000}, ("1 of 6", "1 of 6", 0))
     assert "brevity: on brevity" in Path("report.html").read_text()
     for name in ("out.jsonl", "out.csv"):
         cli("export", "-o", name)
         cli("import", name, "--store", f"{name}.db")
         copied = [review for record in cli("export", "--store", f"{name}.db").lines for review in record["reviews"]]
         assert {review["id"]: review for review in copied} == {review["id"]: review for review in reviews()}
+
+
+def three_dimensions(judge, target):
+    return [{"evaluationDimensionName": n, "value": v} for n, v in {"tone": 5, "style": 5, "facts": 1}.items()]
+
+
+def targets_by_call(cloud):
+    return [len(request["evaluationTarget"]["traceIds"]) for request in cloud.requests]
+
+
+@pytest.mark.parametrize("sender", ["escalate", "worker"])
+def test_dimensions_that_are_not_declared_are_learnt_from_one_target(server, cloud, queue, monkeypatch, sender):
+    monkeypatch.setenv("DECISION_EVAL_STORE", "local.db")
+    own_judge(cloud, "TRACE")
+    failing(server, *range(1, 7))
+    cloud.result = three_dimensions
+    invoke(event(conversation(6), "SESSION"))
+    if sender == "worker":
+        assert work(queue()) == []
+    else:
+        assert cli("escalate", write("a.json", conversation(6))).status == 0
+    assert targets_by_call(cloud) == [1, 3, 2]
+    assert [(review["status"], len(review["dimensions"])) for review in reviews()] == [("done", 3)] * 6
+
+
+@pytest.fixture
+def flagged(server, cloud, monkeypatch):
+    """a.json, with five turns that failed."""
+    monkeypatch.setenv("DECISION_EVAL_STORE", "local.db")
+    configure(session_after=99)
+    failing(server, *range(1, 6))
+    cli("run", write("a.json", conversation(5)))
+
+
+def test_a_reply_that_may_have_been_cut_is_never_done(cloud, flagged):
+    own_judge(cloud, "TRACE")
+    cloud.result = lambda judge, target: three_dimensions(judge, target)[: 1 if target == trace_id(1) else 3]
+    assert cli("escalate", "a.json").status == 2
+    assert Counter(review["error_code"] for review in reviews()) == {None: 1, "TooManyResults": 4}
+    assert cli("escalate", "a.json", "--retry-errors").status == 0
+    assert sorted(len(review["dimensions"]) for review in reviews()) == [1, 3, 3, 3, 3]
+
+
+def test_more_dimensions_than_a_reply_holds_are_never_done(cloud, flagged):
+    own_judge(cloud, "TRACE")
+    cloud.result = lambda judge, target: [{"evaluationDimensionName": f"d{n}", "value": 5} for n in range(11)]
+    assert "5 judged in part" in cli("escalate", "a.json").out
+    assert {review["status"] for review in reviews()} == {"error"}
+
+
+@pytest.mark.parametrize("code", ["ThrottlingException", "ValidationException"])
+def test_a_dimension_that_failed_names_its_cure_and_the_cure_works(cloud, flagged, code):
+    own_judge(cloud, "TRACE")
+    failed = {"evaluationDimensionName": "facts", "errorCode": code}
+    cloud.result = lambda judge, target: [*three_dimensions(judge, target)[:2], failed]
+    for ran in (cli("escalate", "a.json"), cli("escalate", "a.json")):
+        assert (ran.status, "no verdict on facts" in ran.err, "--retry-errors" in ran.err) == (2, True, True)
+    assert len(cloud.evaluations) == 5
+    cloud.result = three_dimensions
+    assert "Done: 5 judged;" in cli("escalate", "a.json", "--retry-errors").out
+
+
+def test_claims_of_a_run_that_was_stopped_are_reported_until_they_run_out(cloud, flagged, monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(escalate, "evaluate", interrupted)
+        assert cli("escalate", "a.json").status != 0
+    ran = cli("escalate", "a.json", "--retry-errors")
+    assert (ran.status, "Done: 5 claimed by another run" in ran.out, cloud.evaluations) == (2, True, [])
+    assert re.search(r"5 claimed by another run.* again in \d+ min, at [\d:]+ UTC", ran.err)
+    assert "5 claimed by another run" in cli("escalate", "a.json", "--dry-run").err
+    later = time.time() + 16 * 60
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert "Done: 5 judged;" in cli("escalate", "a.json").out
+
+
+def test_ctrl_c_gives_back_the_claims_and_the_cap_of_what_was_never_sent(cloud, flagged, monkeypatch):
+    configure(session_after=99, daily_cap=5)
+    claim = SqliteStore.claim
+
+    def interrupted_at_the_third(store, review, *arguments, **options):
+        if review.trace_id == trace_id(3):
+            raise KeyboardInterrupt
+        return claim(store, review, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SqliteStore, "claim", interrupted_at_the_third)
+        cli("escalate", "a.json")
+    assert "Done: 5 judged;" in cli("escalate", "a.json").out
+
+
+@pytest.mark.parametrize("table", ['pass = ["Godo"]', 'pass = ["Godo", 5]', 'pass = [5], fail = ["Godo"]'])
+def test_a_label_that_is_not_on_the_scale_is_refused_before_paying_and_decides_nothing(cloud, flagged, table):
+    mistaken = f'{{ "{OWN}" = {{ {table} }} }}'
+    own_judge(cloud, "TRACE", labels=mistaken)
+    for ran in (cli("escalate", "a.json"), cli("escalate", "a.json", "--dry-run"), cli("doctor")):
+        assert (ran.status, cloud.evaluations) == (2, [])
+        assert re.search("Godo.*choose from L1, L2", ran.out + ran.err)
+
+    own_judge(cloud, "TRACE")
+    cloud.result = lambda judge, target: {"value": 4, "label": "L4"}
+    cli("escalate", "a.json")
+    own_judge(cloud, "TRACE", labels=mistaken)
+    cascade = Config.load("decision-eval.toml").file.cascade
+    assert [judge_passed(Review(**review), cascade) for review in reviews()] == [None] * 5
+
+
+def test_the_worker_does_not_pay_a_judge_whose_labels_are_mistaken(server, cloud, queue, lambda_log):
+    own_judge(cloud, "TRACE", labels=f'{{ "{OWN}" = {{ pass = "Godo" }} }}')
+    failing(server, 1)
+    invoke(event(conversation(1)))
+    assert (len(work(queue())), cloud.evaluations, "Godo" in lambda_log.getvalue()) == (1, [], True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "passed"),
+    [
+        ({OWN: {"pass": ["Kind", 5]}}, True),
+        ({OWN: {"pass": [5]}}, None),
+        ({OWN: {"pass": ["Kind", 5]}, f"{OWN}/tonne": {"pass": ["Rude"]}}, None),
+    ],
+)
+def test_one_table_may_serve_dimensions_with_different_scales(labels, passed):
+    review = Review.model_construct(
+        judge=OWN,
+        scales={"tone": ("Kind", "Rude"), "facts": ("1", "5")},
+        dimensions=(Dimension(name="tone", label="Kind"), Dimension(name="facts", value=5)),
+    )
+    assert judge_passed(review, Cascade(labels=labels)) is passed
 
 
 def test_a_skill_judge_with_no_skill_to_judge_is_no_error_and_costs_nothing(server, cloud):

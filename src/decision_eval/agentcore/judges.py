@@ -12,11 +12,11 @@ from botocore.exceptions import (
     ReadTimeoutError,
 )
 
-from decision_eval.agentcore.evaluators import LlmJudge
+from decision_eval.agentcore.evaluators import MAX_RESULTS, LlmJudge
 from decision_eval.agentcore.judge_input import JudgeInput
 from decision_eval.base import aws
 from decision_eval.records.record import timestamp
-from decision_eval.records.review import REFUSED, Dimension, Review
+from decision_eval.records.review import REFUSED, TOO_MANY_RESULTS, Dimension, Review
 from decision_eval.traces.spans import RawSpan
 from decision_eval.traces.values import as_dict
 
@@ -34,6 +34,8 @@ _CAUSES = {
     ),
     "resourcenotfound": "no LLM judge has this id in this Region; check [cascade] in the configuration",
     "logeventmissing": "a span's content record is late or lost; fetch the session, then escalate --retry-errors",
+    _NO_RESULT.lower(): "Evaluate's reply left it out; check that the session has spans of the LLM judge's level",
+    TOO_MANY_RESULTS.lower(): f"Evaluate returns at most {MAX_RESULTS} results, so some may be missing",
     REFUSED.lower(): "Evaluate refused the request; spans may be late, or the LLM judge may need reference inputs",
 }
 
@@ -69,7 +71,12 @@ def evaluate(judge: LlmJudge, reviews: Sequence[Review], session: JudgeInput) ->
     for result in results:
         place = as_dict(as_dict(result.get("context")).get("spanContext"))
         by_target.setdefault(place.get(key, "") if key else "", []).append(result)
-    return [_joined(review, by_target.get(own_id, []), judge) for review, own_id in zip(reviews, ids, strict=True)]
+    has_surplus = any(len(own) > judge.results_a_target for own in by_target.values())
+    may_be_cut = has_surplus and len(results) >= MAX_RESULTS
+    return [
+        _joined(review, by_target.get(own_id, []), judge, may_be_cut=may_be_cut)
+        for review, own_id in zip(reviews, ids, strict=True)
+    ]
 
 
 def _cause(code: str, message: str) -> str | None:
@@ -82,7 +89,10 @@ def _without_verdict(review: Review, code: str, message: str, *, hold: bool) -> 
     return review.model_copy(update={"status": status, "error_code": code[:128], "cause": _cause(code, message)})
 
 
-def _joined(review: Review, results: list[dict[str, Any]], judge: LlmJudge) -> Review:
+def _joined(review: Review, results: list[dict[str, Any]], judge: LlmJudge, *, may_be_cut: bool) -> Review:
+    """Only a whole verdict is `done`. A part of one is kept, as an error."""
+    if may_be_cut:
+        return _without_verdict(_answered(review, results, judge), TOO_MANY_RESULTS, "", hold=False)
     if not results and judge.needs_a_skill:
         return review.model_copy(update={"status": "skipped"})
     if not results:
@@ -91,6 +101,17 @@ def _joined(review: Review, results: list[dict[str, Any]], judge: LlmJudge) -> R
         code, message = results[0]["errorCode"], str(results[0].get("errorMessage"))
         is_temporary = any(word in f"{code} {message}".lower() for word in _TRY_AGAIN)
         return _without_verdict(review, code, message, hold=is_temporary)
+    answered = _answered(review, results, judge)
+    if failed := [dimension for dimension in answered.dimensions if dimension.error_code]:
+        names = ", ".join(dimension.name for dimension in failed)
+        cause = f"it gave no verdict on {names}, and billed the rest; `escalate --retry-errors` asks for all again"
+        return answered.model_copy(update={"status": "error", "error_code": failed[0].error_code, "cause": cause})
+    return answered.model_copy(update={"status": "done"})
+
+
+def _answered(review: Review, results: list[dict[str, Any]], judge: LlmJudge) -> Review:
+    if not results:
+        return review
     if len(results) > 1 or judge.dimensions or results[0].get("evaluationDimensionName"):
         verdict = _by_dimension(results, judge)
     else:
@@ -100,7 +121,7 @@ def _joined(review: Review, results: list[dict[str, Any]], judge: LlmJudge) -> R
         "input_tokens": sum(usage.get("inputTokens", 0) for usage in usages),
         "output_tokens": sum(usage.get("outputTokens", 0) for usage in usages),
     }
-    return review.model_copy(update={"status": "done", "judged_at": timestamp(time.time()), **verdict, **tokens})
+    return review.model_copy(update={"judged_at": timestamp(time.time()), "scales": judge.scales, **verdict, **tokens})
 
 
 def _by_dimension(results: list[dict[str, Any]], judge: LlmJudge) -> dict[str, Any]:
@@ -116,11 +137,12 @@ def _by_dimension(results: list[dict[str, Any]], judge: LlmJudge) -> dict[str, A
         for number, result in enumerate(results, 1)
     ]
     answered = {dimension.name for dimension in dimensions}
-    dimensions += [Dimension(name=name, error_code=_NO_RESULT) for name in judge.dimensions if name not in answered]
+    # Results with no name are only numbered, and their number may differ from target to target.
+    missing = [name for name in judge.dimensions or () if name not in answered and not name.isdigit()]
+    dimensions += [Dimension(name=name, error_code=_NO_RESULT) for name in missing]
     dimensions.sort(key=lambda dimension: dimension.name)
     return {
         "dimensions": tuple(dimensions),
         "label": "; ".join(f"{each.name}: {each.error_code or each.label or each.value}" for each in dimensions),
         "explanation": "\n".join(f"{each.name}: {each.explanation}" for each in dimensions if each.explanation),
-        "error_code": next((each.error_code for each in dimensions if each.error_code), None),
     }

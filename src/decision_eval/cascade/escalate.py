@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from itertools import groupby
 
 from decision_eval.agentcore.evaluators import LlmJudge, look_up
 from decision_eval.agentcore.judge_input import JudgeInput
 from decision_eval.agentcore.judges import evaluate
 from decision_eval.base.deadline import Deadline
-from decision_eval.base.errors import ServiceError
+from decision_eval.base.errors import ServiceError, StoreError
 from decision_eval.base.pace import Pace
+from decision_eval.cascade.labels import label_mistakes
 from decision_eval.cascade.rule import escalations
 from decision_eval.questions.cascade import Cascade
 from decision_eval.records.record import Query, Record, timestamp
@@ -25,19 +28,25 @@ _LEASE_SECONDS = 910
 class Escalation:
     """A judge that cannot be looked up is left out and noted in `unknown`; the others are still asked.
 
+    So is one whose stated labels do not fit its scale, in `mislabelled`. Reviews that are not this run's to send are
+    noted in `claimed_elsewhere` and `failed_before`.
+
     With `retry_errors`, every target that ended in an error is sent again, though it may have been billed.
     """
 
     def __init__(self, store: Store, cascade: Cascade, pace: Pace, *, retry_errors: bool = False) -> None:
         self.judges: dict[str, LlmJudge] = {}
         self.unknown: dict[str, ServiceError] = {}
+        self.mislabelled: dict[str, str] = {}
+        self.claimed_elsewhere: list[Review] = []
+        self.failed_before: list[Review] = []
         self._store = store
         self._cascade = cascade
         self._pace = pace
         self._retry_errors = retry_errors
 
     def pending(self, records: Sequence[Record], *, guess_levels: bool = False) -> list[Review]:
-        """What one session's records call for, less what is finished.
+        """What one session's records call for, less what is finished or claimed.
 
         With `guess_levels`, a judge that cannot be looked up is taken to work at its question's level: for pricing.
         """
@@ -45,7 +54,7 @@ class Escalation:
         def level_of(judge_id: str, question_level: Level) -> Level | None:
             if judge := self._judge(judge_id):
                 return judge.level
-            return question_level if guess_levels else None
+            return question_level if guess_levels and judge_id in self.unknown else None
 
         wanted = escalations(records, self._cascade, level_of)
         stored = self._store.reviews(Query(sessions=(wanted[0].session_id,))) if wanted else ()
@@ -55,23 +64,28 @@ class Escalation:
             before = earlier.get(review.id)
             if before is None:
                 found.append(review)
-            elif self._is_unfinished(before):
+            elif before.status == "claimed" and claim_end(before) > time.time():
+                self.claimed_elsewhere.append(before)
+            elif before.status == "error" and not (before.was_refused or self._retry_errors):
+                self.failed_before.append(before)
+            elif before.status not in ("done", "skipped"):
                 # Its status tells `_claim` what it takes over from, and what was scanned for it is still a cost.
                 found.append(review.model_copy(update={"status": before.status, "scanned_bytes": before.scanned_bytes}))
         return found
 
     def _judge(self, judge_id: str) -> LlmJudge | None:
-        if judge_id not in self.judges and judge_id not in self.unknown:
-            try:
-                self.judges[judge_id] = look_up(judge_id)
-            except ServiceError as error:
-                self.unknown[judge_id] = error
-        return self.judges.get(judge_id)
-
-    def _is_unfinished(self, review: Review) -> bool:
-        if review.status == "error":
-            return review.was_refused or self._retry_errors
-        return review.status in ("claimed", "held")
+        if judge_id in self.judges or judge_id in self.unknown or judge_id in self.mislabelled:
+            return self.judges.get(judge_id)
+        try:
+            judge = look_up(judge_id)
+        except ServiceError as error:
+            self.unknown[judge_id] = error
+            return None
+        if mistakes := list(label_mistakes(judge_id, judge.scales, self._cascade)):
+            self.mislabelled[judge_id] = f"{'. '.join(mistakes)}. Until then it is not asked"
+            return None
+        self.judges[judge_id] = judge
+        return judge
 
     def send(self, pending: Sequence[Review], fetch: Callable[[], JudgeInput], deadline: Deadline) -> Iterator[Review]:
         """Each review as it is stored. `fetch` is called once at most, and not at all past the cap."""
@@ -85,11 +99,12 @@ class Escalation:
                 uncounted_bytes = session.scanned_bytes
             if has_room:
                 self._wait_for(len(chunk), deadline)
-            claimed = self._claim(chunk)
-            if claimed and uncounted_bytes:
-                claimed[0] = claimed[0].model_copy(update={"scanned_bytes": claimed[0].scanned_bytes + uncounted_bytes})
+            allowed, held = self._reserve(chunk, day, has_room=has_room, scanned_bytes=uncounted_bytes)
+            if allowed or held:
                 uncounted_bytes = 0
-            yield from self._review(claimed, session if has_room else None, day)
+            if session and allowed:
+                yield from self._ask(allowed, session, day)
+            yield from held
 
     def _has_room(self, day: str) -> bool:
         """The store can only add to the day's count, so one is added and taken back."""
@@ -105,39 +120,74 @@ class Escalation:
         in_order = sorted(pending, key=lambda review: (review.reason == "audit", review.judge))
         for judge_id, group in groupby(in_order, lambda review: review.judge):
             reviews = list(group)
-            size = self.judges[judge_id].targets_a_call
-            yield from (reviews[start : start + size] for start in range(0, len(reviews), size))
+            while reviews:
+                size = self.judges[judge_id].targets_a_call  # which the last call may have changed
+                yield reviews[:size]
+                del reviews[:size]
 
-    def _claim(self, chunk: Sequence[Review]) -> list[Review]:
-        stale_before = timestamp(time.time() - _LEASE_SECONDS)
-        claimed = []
-        for review in chunk:
-            mine = review.model_copy(update={"status": "claimed", "judged_at": timestamp(time.time())})
-            if self._store.claim(mine, stale_before, after_error=review.status == "error"):
-                claimed.append(mine)
-        return claimed
-
-    def _review(self, claimed: Sequence[Review], session: JudgeInput | None, day: str) -> list[Review]:
-        """Ask about as many as the cap allows, and hold the rest. `session` is None if the cap was already reached."""
+    def _reserve(
+        self, chunk: Sequence[Review], day: str, *, has_room: bool, scanned_bytes: int
+    ) -> tuple[list[Review], list[Review]]:
+        """Claim them: those that the cap allows, and those that it holds. Ctrl-C or a fault leaves none claimed."""
         allowed: list[Review] = []
-        results: list[Review] = []
-        if session:
-            allowed = [review for review in claimed if self._spend(day, 1)]
-        if session and allowed:
-            results = evaluate(self.judges[allowed[0].judge], allowed, session)
-        unpaid = [review for review in results if review.status in ("held", "skipped") or review.was_refused]
-        if any(review.status == "held" for review in results):
-            self._pace.refused()
-        held_back = {"status": "held", "error_code": CAP_REACHED}
-        results += [review.model_copy(update=held_back) for review in claimed if review not in allowed]
+        held: list[Review] = []
+        claimed: list[Review] = []
+        try:
+            for review in chunk:
+                mine = self._claim(review, scanned_bytes=0 if claimed else scanned_bytes)
+                if mine is None:
+                    continue
+                claimed.append(mine)
+                if has_room and self._spend(day, 1):
+                    allowed.append(mine)
+                else:
+                    held.append(self._hold(mine, CAP_REACHED))
+        except BaseException:
+            with suppress(StoreError):  # then the claims run out by themselves
+                for review in claimed:
+                    self._hold(review, None)
+                self._spend(day, -len(allowed))
+            raise
+        return allowed, held
+
+    def _claim(self, review: Review, *, scanned_bytes: int) -> Review | None:
+        now = time.time()
+        mine = review.model_copy(
+            update={
+                "status": "claimed",
+                "judged_at": timestamp(now),
+                "scanned_bytes": review.scanned_bytes + scanned_bytes,
+            }
+        )
+        if self._store.claim(mine, timestamp(now - _LEASE_SECONDS), after_error=review.status == "error"):
+            return mine
+        self.claimed_elsewhere.append(mine)
+        return None
+
+    def _hold(self, review: Review, code: str | None) -> Review:
+        held = review.model_copy(update={"status": "held", "error_code": code})
+        self._store.put_review(held)
+        return held
+
+    def _ask(self, reviews: Sequence[Review], session: JudgeInput, day: str) -> list[Review]:
+        judge = self.judges[reviews[0].judge]
+        results = evaluate(judge, reviews, session)
         for review in results:
             self._store.put_review(review)
-        if unpaid:
+        self.judges[judge.id] = judge.having_given(results)
+        if any(review.status == "held" for review in results):
+            self._pace.refused()
+        if unpaid := [review for review in results if review.status in ("held", "skipped") or review.was_refused]:
             self._spend(day, -len(unpaid))
         return results
 
     def _spend(self, day: str, evaluations: int) -> bool:
         return self._store.spend(day, evaluations, self._cascade.daily_cap)
+
+
+def claim_end(review: Review) -> float:
+    """When another run may take it over, in seconds since the epoch."""
+    return datetime.fromisoformat(review.judged_at).timestamp() + _LEASE_SECONDS
 
 
 def fault_of(review: Review) -> str:

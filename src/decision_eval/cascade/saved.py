@@ -1,5 +1,7 @@
 """The cascade's rule, applied to the stored records of saved sessions."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -8,8 +10,8 @@ from decision_eval.agentcore.judge_input import JudgeInput, reference_inputs, st
 from decision_eval.base.deadline import Deadline
 from decision_eval.base.errors import ServiceError
 from decision_eval.base.pace import Pace
-from decision_eval.cascade.escalate import CAP_REACHED, Escalation, fault_of
-from decision_eval.cascade.labels import label_problems
+from decision_eval.cascade.escalate import CAP_REACHED, Escalation, claim_end, fault_of
+from decision_eval.cascade.labels import label_doubts
 from decision_eval.cascade.pricing import estimated_costs
 from decision_eval.questions.schema import ConfigFile
 from decision_eval.records.record import Query, Record
@@ -41,7 +43,8 @@ class SavedEscalation:
             self.counts.update(review.judge for review in pending)
             self.dollars += sum(estimated_costs(pending, saved.session, self._config.prices))
         self.notes += (f"{error}. It is priced at its question's level" for error in self._escalation.unknown.values())
-        self._note_labels()
+        self.notes += self._left_undone()
+        self._check_labels()
 
     def send(self) -> Iterator[Review]:
         for saved, records in self._with_records():
@@ -53,11 +56,29 @@ class SavedEscalation:
             except ServiceError as error:
                 self.problems.append(f"{saved.session.session_id}: {error}")
         self.problems += map(str, self._escalation.unknown.values())
-        self._note_labels()
+        self._check_labels()
+        if claimed := self._escalation.claimed_elsewhere:
+            self.counts["claimed by another run"] = len(claimed)
+        if failed := self._escalation.failed_before:
+            self.counts["failed in an earlier run"] = len(failed)
+        self.problems = [*self._left_undone(), *self.problems]  # first, since only so many are shown
 
-    def _note_labels(self) -> None:
+    def _check_labels(self) -> None:
+        self.problems += self._escalation.mislabelled.values()
         for judge in self._escalation.judges.values():
-            self.notes += label_problems(judge.id, judge.scales, self._config.cascade)
+            self.notes += label_doubts(judge.id, judge.scales, self._config.cascade)
+
+    def _left_undone(self) -> Iterator[str]:
+        if claimed := self._escalation.claimed_elsewhere:
+            end = max(map(claim_end, claimed))
+            minutes = math.ceil((end - time.time()) / 60)
+            clock = time.strftime("%H:%M:%S UTC", time.gmtime(end + 1))
+            yield (
+                f"{len(claimed)} claimed by another run, which is under way or was stopped; "
+                f"run this again in {minutes} min, at {clock}, to take over what it has not finished"
+            )
+        for fault, count in Counter(map(_fault_and_cure, self._escalation.failed_before)).items():
+            yield f"{count} failed in an earlier run: {fault}"
 
     def _with_records(self) -> Iterator[tuple[Saved, list[Record]]]:
         for saved in self._saved.with_spans():
@@ -83,13 +104,17 @@ class SavedEscalation:
         elif review.error_code is None:
             self.counts["judged"] += 1
         else:
-            self.counts["judged in part" if review.status == "done" else "failed"] += 1
-            problem = f"{_target_of(review)} {fault_of(review)}"
-            if review.status == "held" or review.was_refused:
-                problem += ". Nothing was billed; run this again"
-            elif review.status == "error":
-                problem += ". --retry-errors asks again"
-            self.problems.append(problem)
+            self.counts["judged in part" if review.is_partial else "failed"] += 1
+            self.problems.append(f"{_target_of(review)} {_fault_and_cure(review)}")
+
+
+def _fault_and_cure(review: Review) -> str:
+    fault = fault_of(review)
+    if review.status == "held" or review.was_refused:
+        return f"{fault}. Nothing was billed; run this again"
+    if "--retry-errors" in fault:
+        return fault
+    return f"{fault}. --retry-errors asks again"
 
 
 def _preferring_own(records: list[Record], session: Session) -> list[Record]:

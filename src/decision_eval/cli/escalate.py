@@ -45,7 +45,9 @@ def escalate(
             {"evaluations": job.counts.total(), "by_judge": job.counts, "estimated_dollars": dollars, "daily_cap": cap}
         )
     elif job.sessions:
-        listed = ", ".join(f"{count} {name}" for name, count in job.counts.items()) or "nothing to escalate"
+        listed = ", ".join(f"{count} {name}" for name, count in job.counts.items())
+        if not listed:
+            listed = "nothing" if job.problems or dry_run else "nothing to escalate"
         opening = "Would ask for" if dry_run else "Done"
         show = warn if json else say
         show(f"{opening}: {listed}; about ${job.dollars:.2f}. Daily cap: {cap}.")

@@ -65,9 +65,9 @@ def _escalate(message: dict[str, Any], deadline: Deadline, counts: Counter[str])
         _report(review, counts)
         if review.was_refused or (review.status == "held" and review.error_code != CAP_REACHED):
             retry = review
-    if escalation.unknown:
-        counts["JudgeErrors"] += len(escalation.unknown)
-        raise ServiceError(". ".join(map(str, escalation.unknown.values())))
+    if unasked := [*map(str, escalation.unknown.values()), *escalation.mislabelled.values()]:
+        counts["JudgeErrors"] += len(unasked)
+        raise ServiceError(". ".join(unasked))
     if retry:
         raise ServiceError(f"{fault_of(retry)}. It will be asked again")
 

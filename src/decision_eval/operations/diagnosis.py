@@ -16,7 +16,7 @@ from decision_eval.backends.decider import FIRST_RELEASE, Decider
 from decision_eval.base import aws
 from decision_eval.base.errors import BackendError, DecisionEvalError, ServiceError, StoreError
 from decision_eval.base.settings import Settings
-from decision_eval.cascade.labels import label_problems
+from decision_eval.cascade.labels import label_doubts, label_mistakes
 from decision_eval.judging import checks
 from decision_eval.judging.pipeline import Pipeline
 from decision_eval.judging.run import Run
@@ -103,15 +103,17 @@ def _store(settings: Settings) -> Iterator[Diagnosis]:
 
 def _own_judges(cascade: Cascade) -> Iterator[Diagnosis]:
     named = set(cascade.session_judges).union(*cascade.judges.values())
-    for judge_id in sorted(named - BUILTIN.keys()):
+    for judge_id in sorted((named - BUILTIN.keys()) | (cascade.labels.keys() & BUILTIN.keys())):
         try:
             judge = look_up(judge_id)
         except ServiceError as error:
             yield Diagnosis("LLM judge", "warning", str(error))
             continue
-        problems = list(label_problems(judge.id, judge.scales, cascade))
-        yield from (Diagnosis("LLM judge", "warning", problem) for problem in problems)
-        if not problems:
+        mistakes = list(label_mistakes(judge.id, judge.scales, cascade))
+        doubts = list(label_doubts(judge.id, judge.scales, cascade))
+        yield from (Diagnosis("LLM judge", "failed", mistake) for mistake in mistakes)
+        yield from (Diagnosis("LLM judge", "warning", doubt) for doubt in doubts)
+        if not mistakes and not doubts:
             yield Diagnosis("LLM judge", "ok", f"{judge.id} works at level {judge.level}, and its labels are known")
 
 
