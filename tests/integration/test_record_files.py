@@ -5,13 +5,17 @@ import gzip
 import io
 import json
 import os
+import re
+import subprocess
 from pathlib import Path
 
 import openpyxl
 import pytest
 
+from decision_eval.store import record_files
 from tests.support.command import cli
-from tests.support.spans import conversation, write
+from tests.support.invocation import invoke
+from tests.support.spans import conversation, event, write
 
 
 def as_lines(records):
@@ -28,6 +32,10 @@ def as_workbook(_records):
         workbook.active.append(row)
     workbook.save(content)
     return content.getvalue()
+
+
+def with_times(text):
+    return re.sub(r",\d{4}-\d\d-\d\dT[\d:.]+Z", f",{text}", exported_csv()).encode()
 
 
 FORMS = {
@@ -56,6 +64,8 @@ DAMAGED = {
     "commented.json": (lambda records: f"// v1\n{json.dumps(records, indent=1)}".encode(), "line 1: not valid JSON"),
     "format as text.jsonl": (lambda records: as_lines([records[0] | {"format": "2"}]).encode(), "format: Input"),
     "grouped.csv": (lambda records: exported_csv().replace(",27000,", ",27.000,").encode(), "state_tokens is 27.000"),
+    "local times.csv": (lambda records: with_times("9/21/2026 14:13"), "time is 9/21/2026 14:13, not a time such as"),
+    "days.csv": (lambda records: with_times("46286.59"), "time is 46286.59, not a time such as"),
     "start lost.jsonl": (lambda records: as_lines(records)[30:].encode(), "line 1: not a record"),
     "code page.jsonl": (lambda records: as_lines(records).replace("s1", "é").encode("cp1252"), "save it as UTF-8"),
     "cut short.jsonl.gz": (lambda records: gzip.compress(as_lines(records * 50).encode())[:-20], "broken gzip"),
@@ -111,6 +121,33 @@ def test_records_from_a_pipe_are_refused_with_the_cure(records):
     ran = cli("gate", "a.json", "--baseline", f"/dev/fd/{reading}")
     os.close(reading)
     assert (ran.status, "save it to a file" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("line", ["y", "", '{"question": 1}'])
+def test_an_endless_pipe_is_given_up(monkeypatch, line):
+    monkeypatch.setattr(record_files, "_MOST_OTHER_LINES", 100)
+    with subprocess.Popen(["yes", line], stdout=subprocess.PIPE) as endless:
+        ran = cli("import", f"/dev/fd/{endless.stdout.fileno()}")
+    assert (ran.status, "after 101 with no record" in ran.err) == (2, True)
+
+
+def test_a_long_log_is_read_to_its_end_if_it_is_a_plain_file_or_records_keep_coming(records, monkeypatch):
+    monkeypatch.setattr(record_files, "_MOST_OTHER_LINES", 100)
+    Path("plain.log").write_text("START\n" * 200 + as_lines(records))
+    Path("packed.gz").write_bytes(gzip.compress(as_lines(records).replace("\n", "\n" * 90).encode()))
+    for name in ("plain.log", "packed.gz"):
+        assert cli("import", name) == (0, f"Imported {len(records)} records.\n", "")
+
+
+def test_the_functions_log_is_read_as_it_is(server, lambda_log, capsys, monkeypatch):
+    Path("broken.db").write_text("no database")
+    monkeypatch.setenv("DECISION_EVAL_STORE", "broken.db")
+    invoke(event(conversation(1), "SESSION"))
+    log = lambda_log.getvalue() + capsys.readouterr().out
+    Path("function.log").write_text(log)
+    assert '"_aws"' in log
+    imported = f"Imported {log.count('unsaved_record')} records.\n"
+    assert cli("import", "function.log", "--store", "other.db") == (0, imported, "")
 
 
 def test_an_export_does_not_replace_the_store(records):

@@ -94,5 +94,7 @@ def import_(
     show(f"Imported {count} records.")
     for problem in problems[:MOST_PROBLEMS]:
         warn(f"error: {problem}")
+    if len(problems) > MOST_PROBLEMS:
+        warn(f"error: and {len(problems) - MOST_PROBLEMS:,} more. The last is {problems[-1]}")
     if problems:
         raise typer.Exit(2)

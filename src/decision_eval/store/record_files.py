@@ -15,12 +15,16 @@ from pydantic import ValidationError
 
 from decision_eval.base.errors import InputError
 from decision_eval.records.record import Record, timestamp
-from decision_eval.sources.files import file_source
+from decision_eval.sources.files import MAX_FILE_BYTES, file_source
 from decision_eval.sources.finding import documents
 from decision_eval.sources.sheets import WORKBOOKS, as_cell, from_cell, read_table
 from decision_eval.traces.values import as_dict, as_list, nanoseconds
 
 MAX_LINE = 16 * 2**20
+# A pipe or a packed file may have no end. It is given up after this much with no record in it.
+_MOST_OTHER_LINES = 500_000
+_MOST_OTHER_CHARACTERS = MAX_FILE_BYTES
+_YEAR_2001 = 10**18  # in nanoseconds
 _LONGEST_LOGGED = 2**20
 _START = 2**16  # characters, within which a first record has shown its fields
 _TABLES = (".csv", ".tsv", *WORKBOOKS)
@@ -29,6 +33,7 @@ _TELLTALE_KEYS = [re.compile(rf'"{name}"\s*:') for name in _TELLTALE_FIELDS]
 _ARRAY = re.compile(r"\s*\[\s*\{")
 _GROUPED_DIGITS = re.compile(r"\d{1,3}\.\d{3}")  # 27.000, which would be read as 27
 _LOGGED = re.compile(r'\\?"unsaved_record\\?"\s*:\s*')
+_METRIC_OR_LOG = re.compile(r'\{\s*("_aws"|"level"\s*:\s*"\w+"\s*,\s*"location")\s*:')  # as the functions write them
 _TIMES = ("time", "judged_at", "remade_at", "at")
 _JSON_COLUMNS = {
     *("format", "probabilities", "attributes", "cut", "weakened", "items", "unsupported_figures", "answers"),
@@ -158,14 +163,28 @@ def _records_in(document: Any, place: str) -> Iterator[Record | InputError]:
 
 def _line_records(path: Path) -> Iterator[Record | InputError]:
     with _opened(path) as text:
+        may_be_endless = not path.is_file() or isinstance(text.buffer, gzip.GzipFile)
+        other_lines = other_characters = 0  # since the last record
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-            place = f"{path}, line {number}"
             if len(line) == MAX_LINE:
-                raise InputError(f"{place}: longer than {MAX_LINE >> 20} MB; put one record on a line")
-            try:
-                yield from _records_on(line, place)
-            except (ValueError, RecursionError) as error:
-                yield _not_a_record(place, error)
+                raise InputError(f"{path}, line {number}: longer than {MAX_LINE >> 20} MB; put one record on a line")
+            other_lines += 1
+            other_characters += len(line)
+            if '"' in line:  # the quickest way past most of what is no record
+                for found in _records_or_errors_on(line, f"{path}, line {number}"):
+                    if isinstance(found, Record):
+                        other_lines = other_characters = 0
+                    yield found
+            if may_be_endless and (other_lines > _MOST_OTHER_LINES or other_characters > _MOST_OTHER_CHARACTERS):
+                cure = "give an export, or only a log's lines with unsaved_record, or save it as a plain file"
+                raise InputError(f"{path}: stopped at line {number:,}, after {other_lines:,} with no record; {cure}")
+
+
+def _records_or_errors_on(line: str, place: str) -> Iterator[Record | InputError]:
+    try:
+        yield from _records_on(line, place)
+    except (ValueError, RecursionError) as error:
+        yield _not_a_record(place, error)
 
 
 def _records_on(line: str, place: str) -> Iterator[Record | InputError]:
@@ -173,6 +192,8 @@ def _records_on(line: str, place: str) -> Iterator[Record | InputError]:
     starts_as_a_record = line.startswith("{") and ('"format"' in line or '"question"' in line)
     if marks := list(_LOGGED.finditer(line)):
         yield from (_logged(line, mark) for mark in marks)
+    elif _METRIC_OR_LOG.match(line):
+        return
     elif starts_as_a_record or _has_record_keys(line):  # so a record that is damaged at either end is an error
         yield from _records_in(json.loads(line), place)
 
@@ -199,7 +220,9 @@ def _record(fields: Any) -> Record:
 def _respell_times(fields: dict[str, Any]) -> None:
     """Tools that rewrite JSON, as PowerShell does, give times back in an ISO spelling of their own."""
     for name in _TIMES:
-        if moment := nanoseconds(fields.get(name)):
+        moment = nanoseconds(fields.get(name))
+        is_count_of_days = moment < _YEAR_2001 and ":" not in str(fields.get(name))  # as a spreadsheet keeps a date
+        if moment and not is_count_of_days:
             fields[name] = timestamp(moment // 1000 / 1e6)
 
 
@@ -218,4 +241,10 @@ def _cause(error: Exception) -> str:
     missing = {fault["loc"] for fault in faults if fault["type"] == "missing"}
     if all((name,) in missing for name in _TELLTALE_FIELDS):
         return "give one record on each line, or one array of records, with no other object around them"
-    return f"{faults[0]['loc'][0]}: {faults[0]['msg']}"
+    first = faults[0]
+    if first["loc"][-1] in _TIMES and first["type"] != "missing":
+        return (
+            f"{first['loc'][-1]} is {str(first['input'])[:40]}, not a time such as 2026-10-03T14:05:09.120Z; "
+            "if a spreadsheet reformatted it, use the file as `export` wrote it"
+        )
+    return f"{first['loc'][0]}: {first['msg']}"
