@@ -35,7 +35,7 @@ def test_fetch_joins_split_telemetry_through_paging_and_the_row_limit(cloud, mon
 @pytest.mark.parametrize(
     ("status", "arguments", "cause"),
     [
-        ("Timeout", (), "ended as Timeout"),
+        ("Timeout", (), "ended as Timeout; narrow the time range with --since"),
         ("Complete", ("--log-group", "typo"), "ResourceNotFound"),
         ("Complete", ("--session", 'x"] | stats'), "may hold only"),
         ("Complete", ("--session", "absent"), "did not find absent"),
@@ -49,6 +49,16 @@ def test_a_failed_fetch_is_an_error_and_saves_nothing(cloud, status, arguments, 
 
 def example():
     return json.loads((ROOT / "src/decision_eval/operations/example_session.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("others", "flags", "status"),
+    [([], (), 2), (conversation(1), ("--session", "demo-session"), 2), (conversation(1), (), 0)],
+)
+def test_a_session_whose_content_is_in_another_log_group_is_named(cloud, others, flags, status):
+    cloud.log_groups = {"aws/spans": [item for item in example() if "body" not in item], GROUP: others}
+    ran = cli(*FETCH, *flags)
+    assert (ran.status, f"no message content (demo-session); check that {GROUP} is" in ran.err) == (status, True)
 
 
 def fetched():

@@ -16,7 +16,7 @@ from decision_eval.lambdas import telemetry
 from tests.support import template
 from tests.support.command import cli
 from tests.support.fake_aws import GROUP, refusal
-from tests.support.spans import context, conversation, event
+from tests.support.spans import ROOT, context, conversation, event
 from tests.support.stand_in import Raw
 
 
@@ -212,6 +212,24 @@ def test_doctor_names_what_keeps_online_scoring_from_scoring(cloud, online, part
     assert (*found[:2], words in found[2]) == (check, status, True)
 
 
+@pytest.mark.parametrize("group", [GROUP, "/another"])
+def test_doctor_finds_whether_the_log_group_holds_the_content_of_the_spans(cloud, online, group):
+    stored = json.loads((ROOT / "src/decision_eval/operations/example_session.json").read_text())
+    shift = time.time_ns() - 600 * 10**9 - stored[0]["startTimeUnixNano"]
+    for item in stored:
+        item.update({key: value + shift for key, value in item.items() if key.endswith("UnixNano")})
+        item["resource"]["attributes"]["service.name"] = "agent.DEFAULT"
+    cloud.log_groups = {"aws/spans": [item for item in stored if "body" not in item], GROUP: []}
+    cloud.log_groups[group] = [item for item in stored if "body" in item]
+    found = [(check, status, f"check that {GROUP} is" in detail) for check, status, detail in online()]
+    assert found == ([] if group == GROUP else [("message content", "failed", True)])
+
+
+def test_a_query_of_doctor_that_fails_names_no_option_that_doctor_lacks(cloud, online):
+    cloud.query_status = "Failed"
+    assert online() == [("recent spans", "failed", "the query on aws/spans ended as Failed; try again later")]
+
+
 def test_one_check_that_is_not_allowed_stops_no_other(cloud, online):
     cloud.fault = lambda service, operation: service == "xray" and refusal("AccessDeniedException", 403)
     cloud.online_configs.clear()
@@ -223,6 +241,7 @@ def test_doctor_checks_an_agents_telemetry_before_there_is_a_stack(cloud):
     cloud.log_groups = {GROUP: recent()}
     command = ("doctor", "--log-group", GROUP, "--service-name")
     assert [cli(*command, name).status for name in ("agent.DEFAULT", "agent")] == [0, 2]
+    assert "not checked" in cli("doctor", "--log-group", GROUP).out
 
 
 def test_doctor_warns_of_the_first_decider(decider):

@@ -38,12 +38,16 @@ def mentioning(field: str, values: Sequence[str]) -> str:
 
 
 class Logs:
-    """`aws/spans` and an agent's own groups. Queries are billed by `scanned_bytes`, however few rows match."""
+    """`aws/spans` and an agent's own groups. Queries are billed by `scanned_bytes`, however few rows match.
 
-    def __init__(self, groups: Sequence[str], deadline: Deadline) -> None:
+    `cure` is what the caller's user can do about a query that fails or takes too long.
+    """
+
+    def __init__(self, groups: Sequence[str], deadline: Deadline, *, cure: str = "try again later") -> None:
         self.scanned_bytes = 0
         self._groups = list(dict.fromkeys(filter(None, (SPANS_GROUP, *map(str.strip, groups)))))
         self._deadline = deadline
+        self._cure = cure
 
     def search(self, window: Window, condition: str, *, sample: int | None = None) -> Iterator[list[RawSpan]]:
         """Batches of spans and log records: all of them, or a `sample` from each group. Some may come twice."""
@@ -96,7 +100,7 @@ class Logs:
         statistics = page.get("statistics", {})
         self.scanned_bytes += int(statistics.get("bytesScanned", 0))
         if page["status"] != "Complete":
-            raise ServiceError(f"the query on {group} ended as {page['status']}; narrow the time range and try again")
+            raise ServiceError(f"the query on {group} ended as {page['status']}; {self._cure}")
         rows = list(page["results"])
         while token := page.get("nextToken"):
             page = logs.get_query_results(queryId=started["queryId"], nextToken=token)
@@ -110,7 +114,7 @@ class Logs:
             if self._deadline.remaining() < wait:
                 with suppress(ClientError):
                     logs.stop_query(queryId=query_id)
-                raise ServiceError(f"the query on {group} did not finish in time; narrow the time range")
+                raise ServiceError(f"the query on {group} did not finish in time; {self._cure}")
             time.sleep(wait)
             wait = min(2.0, wait * 1.5)
         return page

@@ -5,18 +5,27 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from decision_eval.agentcore.cloudwatch import Logs, mentioning
+from decision_eval.agentcore.content import lack_messages
 from decision_eval.agentcore.session_search import SessionSearch
 from decision_eval.agentcore.windows import Window
 from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.sources.saved import SavedSessions
+from decision_eval.traces.model import Turn
 from decision_eval.traces.spans import RawSpan, resource_of
+
+
+class Fetched(NamedTuple):
+    session_id: str
+    path: Path
+    empty_turn: Turn | None  # the first, if no turn has a message
 
 
 def save_sessions(
     logs: Logs, window: Window, *, session_ids: Sequence[str], service: str | None, folder: Path
-) -> Iterator[tuple[str, Path]]:
+) -> Iterator[Fetched]:
     """Nothing is written until every query has succeeded. A session that was saved before keeps its spans."""
     batches: Iterable[list[RawSpan]]
     if session_ids:
@@ -34,7 +43,7 @@ def save_sessions(
             continue
         path = folder / _file_name(session.session_id)
         _add_to(path, spans)
-        yield session.session_id, path
+        yield Fetched(session.session_id, path, session.turns[0] if lack_messages(session.turns) else None)
     # Other services' sessions share `aws/spans`, and hold no agent.
     if problems := [str(problem) for problem in saved.problems if problem.code != ErrorCode.NO_CONTENT]:
         raise InputError("\n".join(problems[:20]))
