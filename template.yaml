@@ -760,7 +760,7 @@ Resources:
   CrashesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The function ran out of time or memory.
+      AlarmDescription: The function ran out of time or memory. Raise FunctionTimeout, or MemorySize in the template.
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions: [{Name: FunctionName, Value: !Ref EvaluatorFunction}]
