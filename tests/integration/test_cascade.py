@@ -450,6 +450,8 @@ def test_more_dimensions_than_a_reply_holds_are_never_done(cloud, flagged):
     cloud.result = lambda judge, target: [{"evaluationDimensionName": f"d{n}", "value": 5} for n in range(11)]
     assert "5 judged in part" in cli("escalate", "a.json").out
     assert {review["status"] for review in reviews()} == {"error"}
+    cli("report", "-o", "report.html")
+    assert "$1.98" in Path("report.html").read_text()  # 5 targets, 10 results each, at $0.0396
 
 
 @pytest.mark.parametrize("code", ["ThrottlingException", "ValidationException"])
@@ -509,6 +511,8 @@ def test_a_label_that_is_not_on_the_scale_is_refused_before_paying_and_decides_n
     own_judge(cloud, "TRACE", labels=mistaken)
     cascade = Config.load("decision-eval.toml").file.cascade
     assert [judge_passed(Review(**review), cascade) for review in reviews()] == [None] * 5
+    cli("report", "-o", "report.html")
+    assert re.search("Godo.*choose from L1, L2", Path("report.html").read_text())
 
 
 def test_the_worker_does_not_pay_a_judge_whose_labels_are_mistaken(server, cloud, queue, lambda_log):

@@ -51,7 +51,8 @@ def costs(rows: Rows, reviews: Sequence[Review], config: ConfigFile) -> Costs:
         tokens=sum(tokens.values()),
         model=sum(prices.model_cost(backend, count) for backend, count in tokens.items()),
         agentcore=len(sessions) * prices.agentcore_per_evaluation,
-        judges=sum(paid),
+        # A verdict that came only in part was billed too.
+        judges=sum(prices.judge_cost(review.input_tokens, review.output_tokens) for review in reviews),
         judging_everything=_evaluations_for_everything(rows, config) * usual_price,
         measured=bool(paid),
         scanned_gigabytes=scanned_bytes / 2**30,

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from decision_eval.cascade.labels import label_mistakes
 from decision_eval.records.verdict import FLAGGED
 from decision_eval.review.opinions import SecondOpinion
 from decision_eval.review.run import Run
@@ -25,6 +26,7 @@ class Judges(NamedTuple):
     statuses: Counter[str]
     agreements: list[Agreement]
     opinions: list[SecondOpinion]  # failures first
+    mistakes: list[str]  # in [cascade.labels]
 
 
 def judges_in(run: Run) -> Judges:
@@ -42,7 +44,9 @@ def judges_in(run: Run) -> Judges:
         for (title, judge), own in pairs.items()
     ]
     failures_first = sorted(run.opinions, key=lambda opinion: opinion.passed is not False)
-    return Judges(Counter(review.status for review in run.reviews), agreements, failures_first)
+    cascade = run.config.file.cascade
+    mistakes = {each for review in run.reviews for each in label_mistakes(review.judge, review.scales, cascade)}
+    return Judges(Counter(review.status for review in run.reviews), agreements, failures_first, sorted(mistakes))
 
 
 def _ours(opinion: SecondOpinion) -> str:
