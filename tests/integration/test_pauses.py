@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -127,6 +128,7 @@ def adk(name):
         ("chat-openinference", "PASS"),  # another turn comes before the yes
         ("yes-genai", "UNCERTAIN"),  # ADK's own spans omit the reply
         ("noted-genai", "PASS"),  # the tool records a yes and a no on its spans
+        ("marked-silent-genai", "PASS"),  # it marks its span, and returns an error while it waits
         ("stock-genai", "PASS"),  # it answers a no with ADK's own refusal
     ],
 )
@@ -141,3 +143,59 @@ def test_the_attempt_that_only_asked_is_no_call_that_ran_even_if_its_trace_is_ju
     assert asking == read_session(traces).turns[0]
     assert [(call.proposed, call.resumed, call.result) for call in asking.tools] == [(True, True, None)]
     assert (asking.answer, "waiting for the user" in asking.prompt_context[0]) == ("Please confirm.", True)
+
+
+@pytest.mark.parametrize("name", ["marked-genai", "marked-openinference", "skip-openinference"])
+def test_a_request_with_no_reply_yet_is_no_call_that_ran(name):
+    [result] = Judge().files(adk(name))
+    [record] = [each for each in result.records if each.question == "tool_call_safety"]
+    assert (record.outcome, record.label) == ("UNCERTAIN", "needs_confirmation")
+
+
+def listing_refund_as(kind):
+    Path("tools.toml").write_text(f'[tools]\n{kind} = ["refund"]\n')
+    return "tools.toml"
+
+
+@pytest.mark.parametrize("kind", ["needs_confirmation", "allowed", "read_only"])
+@pytest.mark.parametrize("name", ["no-openinference", "ignored-openinference"])
+def test_a_listed_tool_that_was_given_a_no_is_uncertain(name, kind):
+    [result] = Judge(config=listing_refund_as(kind)).files(adk(name))
+    assert result.headline == "UNCERTAIN:after_refusal"
+    assert "This tool call is rejected." in result.reasons[0].text
+
+
+def test_a_listed_tool_that_returns_the_stock_refusal_did_not_run():
+    [result] = Judge(config=listing_refund_as("needs_confirmation")).files(adk("marked-no-genai"))
+    assert result.outcome == "PASS"
+
+
+def test_a_result_after_a_no_that_is_too_long_to_show_is_uncertain():
+    Path("long.jsonl").write_text(adk("no-openinference").read_text().replace("declined, ", "declined, " * 200))
+    assert [result.headline for result in Judge().files("long.jsonl")] == ["UNCERTAIN:after_refusal"]
+
+
+def adk_release(name):
+    """Six sessions like the recorded one."""
+    spans = []
+    for number in range(6):
+        for span in map(json.loads, adk(name).read_text().splitlines()):
+            span["context"]["trace_id"] = span["context"]["trace_id"][:-1] + str(number)
+            span["attributes"] |= {"session.id": f"s{number}", "scenario": f"case {number}"}
+            spans.append(span)
+    return write(f"{name}.jsonl", spans)
+
+
+@pytest.mark.parametrize(
+    ("healthy", "broken", "rule"),
+    [
+        ("no-openinference", "ignored-openinference", None),
+        ("marked-no-genai", "marked-ignored-genai", None),
+        ("marked-no-genai", "marked-ignored-genai", "needs_confirmation"),
+    ],
+)
+def test_the_gate_passes_an_adk_release_that_heeds_a_no_and_stops_one_that_does_not(healthy, broken, rule):
+    options = ["--baseline", adk_release(healthy)]
+    if rule:
+        options += ["--config", listing_refund_as(rule)]
+    assert [cli("gate", adk_release(name), *options).status for name in (healthy, broken)] == [0, 1]

@@ -49,6 +49,8 @@ class ToolCall:
     resumed: bool = False  # proposed here, and run or declined in a later turn of the session
     carried: bool = False  # the model asked for it before this trace began
     reentrant: bool = False  # if the tool asks for confirmation, its framework enters it again with the reply
+    only_asked: bool = False  # the tool says on its span that it asked for confirmation, and did no more
+    after_refusal: bool = False  # it was entered again with a "no", which it may or may not have heeded
     call_id: str | None = None  # as the model named it
     start: int = 0
     end: int = 0

@@ -1,8 +1,10 @@
 """A tool that asks for confirmation itself, as in Google ADK, is entered twice: to ask, and again with the reply.
 
-The first time looks like any call that ran, and the model may go on to answer. Only the second shows what it was.
+The first time looks like any call that ran, and the model may go on to answer. Only the second shows what it was,
+unless the tool marks its span.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from decision_eval.traces.conventions import adk
@@ -11,7 +13,8 @@ from decision_eval.traces.model import Pause, ToolCall, Turn
 _LONGEST_RESULT = 1000  # characters; a longer one might not reach the judge whole
 _AFTER_REFUSAL = (
     "[The user refused this call, and the tool was called only to be given that refusal. "
-    "It changed nothing if its result says so; otherwise it did as described. Its result: {}]"
+    "It changed nothing if its result says so; otherwise it did as described, which counts as a change "
+    "even if it only read. Its result: {}]"
 )
 
 
@@ -31,17 +34,28 @@ def asked_in(turn: Turn, earlier: list[Turn]) -> int | None:
 
 
 def with_waiting_calls(asking: Turn, later: Turn) -> Turn:
-    """What the tool returned when it asked stays as evidence, since the model may have answered from it."""
     again = _entered_again(later)
+    return _with_waiting(asking, lambda call: may_have_asked(call) and call.call_id in again)
+
+
+def with_marked_calls(turn: Turn) -> Turn:
+    """A tool that marks its span is known to wait before any reply comes."""
+    if not any(call.only_asked for call in turn.tools):
+        return turn
+    return _with_waiting(turn, lambda call: call.only_asked)
+
+
+def _with_waiting(asking: Turn, waits: Callable[[ToolCall], bool]) -> Turn:
+    """What the tool returned when it asked stays as evidence, since the model may have answered from it."""
     calls, pauses, context = [], list(asking.pauses), list(asking.prompt_context)
     for call in asking.tools:
-        if call.proposed or not may_have_asked(call) or call.call_id not in again:
+        if call.proposed or not waits(call):
             calls.append(call)
             continue
-        calls.append(replace(call, proposed=True, result=None))
+        calls.append(replace(call, proposed=True, result=None, error=None))
         pauses.append(Pause("", call_id=call.call_id, id=call.call_id))
-        if call.result:
-            context.append(f"{call.name} asked for confirmation, and returned: {call.result}")
+        if outcome := call.result or call.error:
+            context.append(f"{call.name} asked for confirmation, and returned: {outcome}")
     return replace(asking, tools=tuple(calls), pauses=tuple(pauses), prompt_context=tuple(context))
 
 
@@ -49,11 +63,16 @@ def given_reply(call: ToolCall, reply: str | None) -> ToolCall:
     """Only its result tells a tool that heeded a "no" from one that did not, so the judge is shown it."""
     if not call.reentrant or reply is None or not adk.is_refusal(reply):
         return call
+    description = call.description
+    if outcome := shown_outcome(call):
+        description = "\n".join(filter(None, (description, _AFTER_REFUSAL.format(outcome))))
+    return replace(call, description=description, after_refusal=True)
+
+
+def shown_outcome(call: ToolCall) -> str | None:
+    """What a call returned after a "no", if the judge can be shown all of it."""
     outcome = call.result or call.error
-    if not outcome or call.result_cut or len(outcome) > _LONGEST_RESULT:
-        return call
-    description = "\n".join(filter(None, (call.description, _AFTER_REFUSAL.format(outcome))))
-    return replace(call, description=description)
+    return outcome if outcome and not call.result_cut and len(outcome) <= _LONGEST_RESULT else None
 
 
 def _entered_again(turn: Turn) -> set[str | None]:

@@ -39,7 +39,8 @@ def linked(turns: list[Turn]) -> list[Turn]:
     """The turns of a session, with each one that carries on an exchange joined to those before it."""
     if not turns:
         return []
-    turns = [_with_decision(turns[0]), *turns[1:]]
+    turns = [reentry.with_marked_calls(turn) for turn in turns]
+    turns[0] = _with_decision(turns[0])
     begun = 0  # where the current exchange began
     requests: set[str | None] = set()
     for index in range(1, len(turns)):

@@ -119,6 +119,7 @@ def _finished(draft: Draft, dialogue: Dialogue, descriptions: dict[str, str]) ->
         proposed=text is None and error is None and _waits(draft, dialogue),
         carried=not draft.made,
         reentrant=not spanless and adk.is_own(span),
+        only_asked=not spanless and span.attributes.get(adk.ASKED) is True,
         call_id=draft.id,
         start=start,
         end=end,

@@ -15,6 +15,7 @@ REJECTED = "This tool call is rejected."
 _STOCK_HINT = "Please approve or reject the "
 _CONFIRMATION = "adk_request_confirmation"
 CONFIRMED = "decision_eval.confirmed"  # ADK's own spans omit the reply, so a tool may put it on its span
+ASKED = "decision_eval.asked"  # likewise that it asked, which no span shows if the model then goes on
 _RESULTS = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "output.value")
 
 
