@@ -102,11 +102,23 @@ def _many_turns(size):
     return [span for n, answer in enumerate(answers, 1) for span in spans.turn(n, f"And order {n}?", answer)]
 
 
+def repeated(item, count):
+    return f"[{','.join([item] * count)}]"
+
+
+def stating(request, reply):
+    """An OpenInference agent's span."""
+    attributes = {"openinference.span.kind": "AGENT", "input.value": request, "output.value": reply}
+    return [spans.turn(1, "", "")[0] | {"attributes": {"session.id": "s", **attributes}}]
+
+
 # Each gives the spans of a session whose size comes from many small things.
 CROWDS = {
     "tiny records as arguments": _tiny_records,
     "tiny records as arguments, within a message": _tiny_records_in_messages,
     "tiny records as a result": _tiny_results,
+    "tiny records as a request": lambda size: stating(repeated('{"a":1}', size // 10), "Done."),
+    "tiny arrays as a reply": lambda size: stating("List them.", repeated("[0]", size // 4)),
     "5,990 calls in one turn": _many_calls,
     "1,499 turns": _many_turns,
 }

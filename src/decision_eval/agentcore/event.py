@@ -9,6 +9,7 @@ from decision_eval.judging import checks
 from decision_eval.questions.config import DEFAULT_EVALUATORS, Config, Evaluator
 from decision_eval.records.result import MAX_TEXT, Result
 from decision_eval.state.targets import Level
+from decision_eval.traces.event_size import is_small, require_few_texts, require_room
 from decision_eval.traces.references import read_references
 from decision_eval.traces.sessions import by_trace, near_event_limit, read_session
 from decision_eval.traces.spans import RawSpan, span_id_of
@@ -35,8 +36,11 @@ def read_event(event: Any, function_arn: str, config: Config) -> tuple[checks.Wo
     level = next((level for level in _WITHIN if level == event.get("evaluationLevel")), None)
     if level is None:
         raise _malformed("has no evaluationLevel of TRACE, TOOL_CALL or SESSION")
-    spans = as_dict(event.get("evaluationInput")).get("sessionSpans")
-    traces = by_trace(span for span in as_list(spans) if isinstance(span, dict))
+    spans = as_list(as_dict(event.get("evaluationInput")).get("sessionSpans"))
+    is_large = not is_small(event)
+    if is_large:
+        require_room(event, spans)
+    traces = by_trace(span for span in spans if isinstance(span, dict))
     traces.pop("", None)
     if not traces:
         raise _malformed("has no spans in evaluationInput.sessionSpans")
@@ -45,12 +49,14 @@ def read_event(event: Any, function_arn: str, config: Config) -> tuple[checks.Wo
     trace_id, span_id = _target(as_dict(event.get("evaluationTarget")), level, traces)
     references = read_references(event.get("evaluationReferenceInputs"))
     session = read_session(traces, references=references, keep_attributes=config.file.keep_attributes, only=trace_id)
+    require_few_texts(session)
     if trace_id and span_id:
         work = checks.for_span(session, evaluator, trace_id, span_id)
     elif trace_id:
         work = checks.for_trace(session, evaluator, trace_id)
     elif session.turns:
-        work = checks.for_session(replace(session, maybe_incomplete=near_event_limit(spans)), evaluator)
+        maybe_incomplete = is_large and near_event_limit(spans)
+        work = checks.for_session(replace(session, maybe_incomplete=maybe_incomplete), evaluator)
     else:
         raise InputError(
             "the session has no agent, model or tool span; instrument the agent (docs/traces.md)", ErrorCode.NO_CONTENT

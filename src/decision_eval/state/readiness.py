@@ -19,7 +19,7 @@ def require_content(target: Target, view: Sequence[str], *, whole_evidence: bool
             missing = "has no message content"
         elif call and call.arguments is None:
             missing = "does not record the arguments of the tool call"
-        elif turn.user is None and (view[0] == "user_message" or ("user_message" in view and not session.is_row)):
+        elif turn.user is None and _needs_request(target, turn, view):
             missing = "does not record the user's message"
         elif turn.answer is None and not turn.awaiting and not FROM_ANSWER.isdisjoint(view):
             missing = "has no final answer"
@@ -27,6 +27,16 @@ def require_content(target: Target, view: Sequence[str], *, whole_evidence: bool
             missing = "does not record what a tool or retriever returned"
         if missing:
             raise InputError(f"{_name(target, turn)} {missing}; {turn.capture_hint}", ErrorCode.NO_CONTENT)
+
+
+def _needs_request(target: Target, turn: Turn, view: Sequence[str]) -> bool:
+    """A row may leave a request out on purpose, and a run may crash before it records one."""
+    is_row = target.session.is_row
+    if "conversation" not in view:
+        return view[0] == "user_message" or ("user_message" in view and not is_row)
+    if is_row or turn.agent_failed:
+        return not any(each.user for each in target.scope) and not all(each.agent_failed for each in target.scope)
+    return True
 
 
 def _name(target: Target, turn: Turn) -> str:

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 
 from decision_eval.traces.binary import is_payload, plain
 from decision_eval.traces.model import ToolCall
-from decision_eval.traces.values import REDACTED, as_dict, as_text, decoded, decoded_arguments, deeper, first, is_empty
+from decision_eval.traces.values import (
+    REDACTED,
+    as_dict,
+    as_text,
+    decoded_arguments,
+    decoded_or_text,
+    deeper,
+    first,
+    is_empty,
+)
 
 
 class Call(NamedTuple):
@@ -42,6 +51,11 @@ _RESULT = {
     *("server_tool_call_response", "web_search_tool_result", "mcp_tool_result", "function_result"),
 }
 _THOUGHT = {"reasoning", "thinking", "redacted_thinking", "reasoning_content", "reasoningContent"}
+# The types and keys of blocks that are not what their message says.
+UNSPOKEN = {
+    *(*_CALL, *_RESULT, *_THOUGHT, "thought", "toolCallId", "toolName", "tool.name"),
+    *("toolUse", "toolResult", "functionCall", "functionResponse", "function_response"),
+}
 _MEDIA = {
     **dict.fromkeys(("image", "image_url", "input_image", "image-url"), "[image]"),
     **dict.fromkeys(("audio", "input_audio"), "[audio]"),
@@ -103,7 +117,7 @@ def tool_output(value: Any, depth: int = 0, *, data: Any = None) -> ToolResult:
     `data` is the decoded value, if the caller has it.
     """
     if data is None:
-        data = decoded(value)
+        data = decoded_or_text(value)
     found = None
     if isinstance(data, list):
         found = _listed_output(data, depth)
@@ -135,7 +149,7 @@ def _wrapped_output(data: dict[str, Any], depth: int) -> ToolResult | None:
     if listed is None:
         return None
     text, structured = listed.text, data.get("structuredContent")
-    if structured and decoded(text) != structured and structured != {"result": text}:
+    if structured and decoded_or_text(text) != structured and structured != {"result": text}:
         text = f"{text}\n{plain(structured)}"
     return ToolResult(None, None, text, _failed(data))
 

@@ -16,6 +16,11 @@ _BOOKKEEPING = (
     r"|(?:finish|stop)_?reason|(?:\w+_)?(?:usage|tokens)|model(?:_?id|_name)?|created(?:_at)?|timestamp|latency\w*"
     r"|duration\w*|metrics|index|object|system_fingerprint|service_tier|example|stream|temperature|remaining_steps"
 )
+# Those of them that no request or reply is likely to be about.
+_OF_THE_RUN = (
+    r"(?i)(?:session|trace|run|request|thread|conversation|actor|invocation|response|tool_call)_?id"
+    r"|(?:finish|stop)_?reason|(?:\w+_)?(?:usage|tokens)|model(?:_?id|_name)?|stream|remaining_steps"
+)
 _LONG_TEXT = 100_000
 _STATUS = {"status", "statuscode", "status_code", "success", "ok", "type", "role"}
 _ROUTINE = {"ok", "success", "completed", "done", "200", "true", "text", "message", "ai", "assistant", "user"}
@@ -34,6 +39,19 @@ def leftover(value: Any, taken: set[str], depth: int = 0) -> Any:
     if isinstance(value, dict):
         return _leftover_fields(value, taken, depth) or None
     return value
+
+
+def is_own_record(value: Any) -> bool:
+    """For a value with no leftover: whether it is data such as `{"id": 7}`, rather than a description of the run."""
+    if isinstance(value, list):
+        return any(map(is_own_record, value))
+    if not isinstance(value, dict) or not value:
+        return False
+    if any(is_empty(inner) for inner in value.values()):  # the message may belong there
+        return False
+    if "id" not in value and any(re.fullmatch(_OF_THE_RUN, key) for key in value):
+        return False
+    return any(not isinstance(inner, dict | list) or is_own_record(inner) for inner in value.values())
 
 
 def is_bare_chat(value: Any) -> bool:

@@ -8,7 +8,7 @@ from decision_eval.traces.dialogue import Dialogue
 from decision_eval.traces.model import Recorded, ToolCall, Turn
 from decision_eval.traces.prompts import conversation_of, reply_of
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import breaks_off, decoded, withheld
+from decision_eval.traces.values import breaks_off, decoded_or_text, withheld
 
 _SHORTEST_LIMIT = 64
 _CLOSERS = tuple(".!?\"')]}>`*|。！？」\n")
@@ -64,7 +64,7 @@ def _lost_words(node: Node) -> bool:
     if not node.span.has_dropped:
         return False
     attributes = node.span.attributes
-    is_whole = isinstance(decoded(attributes.get("output.value")), dict)
+    is_whole = isinstance(decoded_or_text(attributes.get("output.value")), dict)
     return reply is None or (not is_whole and any(name.startswith(_FLATTENED_REPLY) for name in attributes))
 
 

@@ -1,10 +1,12 @@
 """Chat messages out of the layers that frameworks and exporters wrap them in."""
 
+import re
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from decision_eval.traces.binary import plain
 from decision_eval.traces.blocks import (
+    UNSPOKEN,
     Block,
     Call,
     Thought,
@@ -16,7 +18,7 @@ from decision_eval.traces.blocks import (
     read_result,
 )
 from decision_eval.traces.reprs import is_address, is_cut_repr, repr_fields
-from decision_eval.traces.values import as_dict, as_list, decoded, deeper, first, is_empty, withheld
+from decision_eval.traces.values import CrowdedError, as_dict, as_list, decoded, deeper, first, is_empty, withheld
 
 
 class Message(NamedTuple):
@@ -58,6 +60,17 @@ def role_named(name: Any) -> str | None:
     if not isinstance(name, str):
         return None
     return _ROLES.get(name) or _ROLES.get(name.strip().lower().removeprefix("messagerole."))
+
+
+def decoded_content(value: Any) -> Any:
+    """A text of very many values stays text, unless it may hold messages, whose speakers and calls must be known."""
+    try:
+        return decoded(value)
+    except CrowdedError:
+        signs = "|".join(map(re.escape, (*_ROLES, *_CALLS, *UNSPOKEN, "role", "messages", "generations")))
+        if re.search(rf'(?i)"(?:{signs})\\*"', value):
+            raise
+        return value
 
 
 def read_messages(value: Any, role: str, depth: int = 0) -> list[Message] | None:
@@ -140,7 +153,7 @@ def _pair(values: list[Any]) -> Message | None:
 def _listed(values: list[Any], role: str, depth: int) -> list[Message] | None:
     if pair := _pair(values):
         return [pair]
-    items = [(value, _item(value, role, depth)) for value in map(decoded, values)]
+    items = [(value, _item(value, role, depth)) for value in map(decoded_content, values)]
     if not any(found for _, found in items):
         return None
     messages = []
@@ -241,7 +254,7 @@ def _content(content: Any, role: str, depth: int) -> list[Block]:
         if isinstance(content.get("parts"), list) and content.keys() <= {"parts", "role", "content_type"}:
             return declared_blocks(content["parts"], depth)
         return declared_blocks([content], depth)
-    if isinstance(content, Encoded) and isinstance(data := decoded(content), list):
+    if isinstance(content, Encoded) and isinstance(data := decoded_content(content), list):
         return own_blocks(data, role, depth) or [plain(str(content))]
     return [plain(str(content) if isinstance(content, str) else content)]
 

@@ -8,6 +8,7 @@ from decision_eval.traces.blocks import declared_blocks
 from decision_eval.traces.messages import (
     Encoded,
     Message,
+    decoded_content,
     from_blocks,
     from_fields,
     own_blocks,
@@ -18,7 +19,7 @@ from decision_eval.traces.messages import (
     unknown_item,
 )
 from decision_eval.traces.reprs import literal_or_text
-from decision_eval.traces.values import decoded
+from decision_eval.traces.values import decoded_or_text
 
 # What a convention says of a recorded value.
 Form = Literal[
@@ -47,7 +48,7 @@ class Entry:
     @property
     def data(self) -> Any:
         if self._data is None:
-            data = decoded(self.value)
+            data = decoded_or_text(self.value) if self.role == "tool" else decoded_content(self.value)
             if self.form == "loose" and isinstance(data, str) and data.startswith(("{'", "[{'")):
                 data = literal_or_text(data)
             self._data = data

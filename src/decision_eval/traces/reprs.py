@@ -7,7 +7,7 @@ import ast
 import re
 from typing import Any, NamedTuple
 
-from decision_eval.traces.values import as_text, breaks_off, decoded
+from decision_eval.traces.values import as_text, breaks_off, decoded, decoded_or_text
 
 _LONGEST = 200_000
 _ADDRESS = r"\[?<[\w.]+(?: object)?(?: [\w.<>]+)? at 0x[0-9a-fA-F]+>\]?"
@@ -88,7 +88,7 @@ def from_literal(text: str) -> Any:
 
 def literal_or_text(value: Any) -> Any:
     """An object or array, whether JSON or Python spells it; anything else as it is."""
-    data = decoded(value)
+    data = decoded_or_text(value)
     if not isinstance(data, str) or not data.startswith(("{", "[")):
         return data
     literal = from_literal(data)

@@ -6,7 +6,7 @@ from decision_eval.traces.binary import plain
 from decision_eval.traces.conventions import CONVENTIONS
 from decision_eval.traces.reprs import is_address, is_cut_repr, repr_fields
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import decoded, deeper, is_empty, withheld
+from decision_eval.traces.values import decoded_or_text, deeper, is_empty, withheld
 
 _READERS = tuple(convention.documents for convention in CONVENTIONS if convention.documents)
 _CONTENT = (
@@ -46,7 +46,7 @@ def _documents(node: Node) -> list[str] | None:
         if texts := document_texts(read(node.span)):
             return None if all(map(withheld, texts)) else texts
     for payload in node.payloads("output"):
-        value = decoded(payload[0].value)
+        value = decoded_or_text(payload[0].value)
         if isinstance(value, str) and is_cut_repr(value) and value.endswith("..."):
             continue  # the start of the framework's own objects; the span beneath has the documents
         if (texts := document_texts(value)) is not None:

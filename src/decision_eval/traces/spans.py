@@ -19,6 +19,7 @@ from decision_eval.traces.values import (
 
 RawSpan = dict[str, Any]
 
+EVENT_LISTS = ("events", "span_events", "logs")
 _TRACE_ID = ("traceId", "trace_id", "traceID")
 _SPAN_ID = ("spanId", "span_id", "spanID")
 _PARENT_ID = ("parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId")
@@ -166,7 +167,7 @@ def _span(span_id: str, raw: RawSpan) -> Span:
     if not end and isinstance(microseconds := raw.get("duration"), int):
         end = start + microseconds * 1000
     events = []
-    for key in ("events", "span_events", "logs"):
+    for key in EVENT_LISTS:
         if key in raw:
             events += [_event(event) for event in as_list(raw[key]) if isinstance(event, dict)]
     if "body" in raw:

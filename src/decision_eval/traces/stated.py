@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from decision_eval.traces.binary import plain
 from decision_eval.traces.conventions import CONVENTIONS
 from decision_eval.traces.conventions.base import ROLE, Side
-from decision_eval.traces.leftovers import is_bare_chat, leftover
+from decision_eval.traces.leftovers import is_bare_chat, is_own_record, leftover
 from decision_eval.traces.messages import INSTRUCTIONS, Message
 from decision_eval.traces.payloads import Entry, Payload, since_user
 from decision_eval.traces.prompts import last_words
 from decision_eval.traces.reprs import Source, is_address, is_damaged, repr_fields
 from decision_eval.traces.retrieval import document_texts
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import as_dict, as_text, decoded, deeper, unquoted
+from decision_eval.traces.values import as_dict, as_text, decoded_or_text, deeper, unquoted
 
 _KEYS: dict[Side, tuple[str, ...]] = {
     "input": (
@@ -127,6 +127,8 @@ class _Reader(NamedTuple):
             return None
         taken = text or self.heard()
         rest = self._rest(data, {taken} if taken else set())
+        if rest is None and not taken and self._is_structured(data):
+            return Statement(plain(entry.value).strip(), self.node, doubtful=True)
         if rest is None:
             return Statement(text, self.node) if text else None
         if self.side == "input":
@@ -137,6 +139,16 @@ class _Reader(NamedTuple):
         if taken and self._is_state(data):
             return Statement(taken, self.node, others=(plain(rest),))
         return Statement(plain(entry.value).strip(), self.node)
+
+    def _is_structured(self, data: Any) -> bool:
+        """Whether fields that would be bookkeeping beside a text are, with no text, the message itself."""
+        if self.node.kind == "model" or not is_own_record(data):
+            return False
+        if self.side == "input":
+            return True
+        # A run that streams its reply may return only its status, or the state that it was given.
+        records = data if isinstance(data, list) else [data]
+        return all(as_dict(record).keys() == {"id"} for record in records) and data != self._given()
 
     def _from_repr(self, fields: dict[str, Any], whole: str) -> Statement:
         text = _keyed(fields, self.side)
@@ -156,7 +168,7 @@ class _Reader(NamedTuple):
         if not isinstance(entry.value, str) or not entry.value.lstrip().startswith(("{", "[", '"')):
             return None
         text = self.heard()
-        if text and text.startswith(("{", "[", '"')) and decoded(text) == decoded(entry.value.strip()):
+        if text and text.startswith(("{", "[", '"')) and decoded_or_text(text) == decoded_or_text(entry.value.strip()):
             return text
         return None
 

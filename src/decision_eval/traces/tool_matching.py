@@ -5,7 +5,7 @@ from collections import deque
 
 from decision_eval.traces.tool_spans import Draft, bare_name
 from decision_eval.traces.transcript import Request
-from decision_eval.traces.values import as_dict, as_text, decoded
+from decision_eval.traces.values import as_dict, as_text, decoded_or_text
 
 _WORD = r"[^\W_]+"
 _ANY_NAME = ""
@@ -13,7 +13,7 @@ _ANY_NAME = ""
 
 def words_of(text: str) -> set[str]:
     """In lower case, and the same however JSON escaped them."""
-    return set(re.findall(_WORD, as_text(decoded(text)).replace("\\n", " ").lower()))
+    return set(re.findall(_WORD, as_text(decoded_or_text(text)).replace("\\n", " ").lower()))
 
 
 def match(drafts: list[Draft], requests: list[Request]) -> dict[int, Draft]:

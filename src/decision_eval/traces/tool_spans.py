@@ -13,8 +13,8 @@ from decision_eval.traces.values import (
     as_dict,
     as_list,
     as_text,
-    decoded,
     decoded_arguments,
+    decoded_or_text,
     is_empty,
     unquoted,
     withheld,
@@ -138,7 +138,7 @@ def _arguments(node: Node) -> tuple[Any, Call | None]:
         if len(message.calls) == 1 and not message.text and not message.results:
             return message.calls[0].arguments, message.calls[0]
     elif only.get("role") == "tool" and "content" in only and only.keys() <= {"role", "content", "id"}:
-        value = decoded(only["content"])
+        value = decoded_or_text(only["content"])
     elif only is value and isinstance(only.get("kwargs"), dict) and only.keys() <= _SIGNATURE:
         positional, named = only.get("args"), only["kwargs"]
         value = {"args": positional, **named} if positional and named else positional or named
@@ -151,10 +151,10 @@ def _result(node: Node) -> ToolResult | None:
     value = _recorded(node, "tool_result")
     if value is None or (isinstance(value, str) and is_address(value)):
         return None
-    data = decoded(value)
+    data = decoded_or_text(value)
     for unwrap in _RESULTS:
         if isinstance(data, dict) and (inner := unwrap(node.span, data)) is not None:
-            value, data = inner, decoded(inner)
+            value, data = inner, decoded_or_text(inner)
     items = as_list(data) or [data]
     only = as_dict(items[0])
     if len(items) == 1 and _is_message(only):

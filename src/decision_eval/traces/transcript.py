@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.traces.blocks import Call, ToolResult, call_key
 from decision_eval.traces.conversation import Unanswered
 from decision_eval.traces.dialogue import Dialogue
@@ -11,6 +12,8 @@ from decision_eval.traces.messages import Message
 from decision_eval.traces.payloads import since_user
 from decision_eval.traces.prompts import conversation_of, reply_of
 from decision_eval.traces.tree import Node
+
+MAX_CALLS = 50_000  # in one turn
 
 
 class Request(NamedTuple):
@@ -24,6 +27,8 @@ class Transcript:
         self._models = [node for node in dialogue.nodes if node.kind == "model"]
         self._accounts = self._read_accounts(dialogue)
         self.requests = self._read_requests()
+        if len(self.requests) > MAX_CALLS:
+            raise InputError(f"a turn asks for more than {MAX_CALLS:,} tool calls; split it", ErrorCode.INPUT_TOO_LARGE)
 
     @staticmethod
     def _read_accounts(dialogue: Dialogue) -> list[tuple[Node, list[Message]]]:

@@ -9,7 +9,7 @@ from decision_eval.traces.conventions import CONVENTIONS
 from decision_eval.traces.conventions.base import ROLE, Kind, Side
 from decision_eval.traces.payloads import Entry, Payload, backwards
 from decision_eval.traces.spans import Span
-from decision_eval.traces.values import as_dict, decoded, first, withheld
+from decision_eval.traces.values import as_dict, decoded_or_text, first, withheld
 
 _KINDS = tuple(convention.kind for convention in CONVENTIONS if convention.kind)
 _CONTENT = ("gen_ai.", "input.", "output.", "llm.", "langfuse.")
@@ -225,7 +225,7 @@ def _kind_by_content(node: Node) -> Kind | None:
     if "tool.name" in span.attributes or any(len(payload) == 1 and payload[0].role == "tool" for payload in inputs):
         return "tool"
     for payload in outputs:
-        value = as_dict(decoded(payload[-1].value))
+        value = as_dict(decoded_or_text(payload[-1].value))
         last = next(backwards(payload), None)
         if "generations" in value or (last and last.calls):
             return "model"

@@ -53,7 +53,9 @@ class Trace:
             earlier = turns_of(whole.replayed())
             at_limit = values_at_limit(whole.nodes) if earlier else ()
             return tuple(with_cuts(turn, at_limit) for turn in earlier)
-        except (InputError, RecursionError):
+        except InputError as error:
+            return (Turn(unreadable=str(error)),)
+        except RecursionError:
             return (Turn(unreadable=str(too_deep())),)
 
     def _turns(self, keep_attributes: Sequence[str], *, judged: bool) -> list[Turn]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from decision_eval.base.errors import ErrorCode, InputError
+from decision_eval.traces.crowds import MAX_VALUES, containers_in, is_crowded, is_unclosed
 
 MAX_DEPTH = 100
 REDACTED = "__REDACTED__"
@@ -39,10 +40,23 @@ def too_deep() -> InputError:
     return InputError(f"JSON is nested more than {MAX_DEPTH} levels deep; flatten it", ErrorCode.INPUT_TOO_DEEP)
 
 
+class CrowdedError(InputError):
+    """A text that had to be parsed holds too many values."""
+
+
 def decoded(value: Any) -> Any:
-    """The object or array that a string spells, however often it was encoded; anything else as it is."""
+    """The object or array that a string spells, however often it was encoded; anything else as it is.
+
+    Raises CrowdedError for one of very many values: a wrapper that is left unread would lose what it holds.
+    """
     inner = value
     while isinstance(inner, str) and inner[:64].lstrip().startswith(("{", "[", '"{', '"[', '"\\"')):
+        if len(inner) > MAX_VALUES and is_crowded(inner):
+            raise CrowdedError(
+                f"a text that must be taken apart, such as a list of messages, holds more than {MAX_VALUES:,} JSON "
+                "values; record bulk data in it as a string, or leave it out",
+                ErrorCode.INPUT_TOO_LARGE,
+            )
         try:
             inner = json.loads(inner)
         except (ValueError, RecursionError):
@@ -50,14 +64,22 @@ def decoded(value: Any) -> Any:
     return value if isinstance(inner, str) else inner
 
 
+def decoded_or_text(value: Any) -> Any:
+    """For a value that can be judged whole, so that one of very many values may stay text."""
+    try:
+        return decoded(value)
+    except CrowdedError:
+        return value
+
+
 def decoded_arguments(value: Any) -> Any:
     """A call's arguments are held for the whole session, so those that would take much memory stay text.
 
     That is very many small objects, and a text that is too long for any model to read whole.
     """
-    if isinstance(value, str) and (len(value) > _LONGEST_HELD or value.count("{") + value.count("[") > _MOST_HELD):
+    if isinstance(value, str) and (len(value) > _LONGEST_HELD or containers_in(value) > _MOST_HELD):
         return value
-    return decoded(value)
+    return decoded_or_text(value)
 
 
 def unquoted(text: str) -> str:
@@ -103,6 +125,8 @@ def breaks_off(text: str) -> bool:
     """Whether this is JSON that is sound until it ends too soon."""
     if not _JSON_START.match(text):
         return False
+    if is_crowded(text):
+        return is_unclosed(text)
     text = text.rstrip(".… \n")
     try:
         _check_syntax(text)

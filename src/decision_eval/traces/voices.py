@@ -11,7 +11,7 @@ from typing import NamedTuple
 from decision_eval.traces.payloads import backwards
 from decision_eval.traces.prompts import conversation_of, final_words, has_calls, instructions_of, last_words
 from decision_eval.traces.tree import Node
-from decision_eval.traces.values import as_dict, decoded
+from decision_eval.traces.values import as_dict, decoded_or_text
 
 _JOB = r"(?<![a-z])(?:titles?|titler|guard|guardrails?|moderation|moderator)(?![a-z])"
 _JOB_STEMS = ("titl", "guard", "moderat")
@@ -170,7 +170,7 @@ def _is_verdict(node: Node, replying: Node) -> bool:
     words = _words(node)
     if _words(replying) not in _prompt(node) or not _is_brief(words, _VERDICT_WORDS):
         return False
-    has_flag = any(isinstance(value, bool) for value in as_dict(decoded(words)).values())
+    has_flag = any(isinstance(value, bool) for value in as_dict(decoded_or_text(words)).values())
     return (has_flag and _words(replying) not in words) or words.strip(".").lower() in _VERDICTS
 
 
@@ -184,7 +184,7 @@ def _is_about_the_chat(node: Node, replying: Node) -> bool:
         return True
     if not _is_brief(words, _TITLE_WORDS) or not _is_sentence(reply) or reply in words:
         return False
-    if isinstance(decoded(words), dict):
+    if isinstance(decoded_or_text(words), dict):
         return reply in prompt
     return len(words) < len(reply) and not _is_sentence(words)
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from decision_eval.traces.conventions import genai, openinference, traceloop
 from decision_eval.traces.conventions.base import ROLE, Convention, Side, unflatten, with_encoded
-from decision_eval.traces.messages import role_named
+from decision_eval.traces.messages import decoded_content, role_named
 from decision_eval.traces.payloads import Entry, Payload
 from decision_eval.traces.spans import Event, Span
-from decision_eval.traces.values import as_dict, as_list, decoded
+from decision_eval.traces.values import as_dict, as_list
 
 
 def recorded(event: Event, side: Side) -> list[Any]:
@@ -81,7 +81,7 @@ def _with_roles(entries: list[Entry], skeleton: list[Any], span: Span) -> Iterat
 
 
 def _is_request(entry: Entry, span: Span) -> bool:
-    if isinstance(decoded(entry.value), str):
+    if isinstance(decoded_content(entry.value), str):
         return False
     return "input.mime_type" in span.attributes or len(entry.messages) > 1 or "messages" in as_dict(entry.data)
 

@@ -7,7 +7,7 @@ from decision_eval.traces.conventions.base import ROLE, Convention, Kind, Side
 from decision_eval.traces.messages import role_named
 from decision_eval.traces.payloads import Entry, Form, Payload
 from decision_eval.traces.spans import Event, Span
-from decision_eval.traces.values import as_list, decoded
+from decision_eval.traces.values import as_list, decoded, decoded_or_text
 
 _KINDS: dict[str, Kind] = {
     "invoke_agent": "agent",
@@ -119,7 +119,7 @@ def _definitions(span: Span) -> list[Any]:
 CONVENTION = Convention(
     kind=_kind,
     payloads=_payloads,
-    documents=lambda span: decoded(span.attributes.get("gen_ai.retrieval.documents")),
+    documents=lambda span: decoded_or_text(span.attributes.get("gen_ai.retrieval.documents")),
     definitions=_definitions,
     inputs=(*_MESSAGES["input"], "gen_ai.task.input", "gen_ai.input"),
     outputs=(*_MESSAGES["output"], "gen_ai.task.output", "gen_ai.output"),
