@@ -158,11 +158,10 @@ def listing_refund_as(kind):
 
 
 @pytest.mark.parametrize("kind", ["needs_confirmation", "allowed", "read_only"])
-@pytest.mark.parametrize("name", ["no-openinference", "ignored-openinference"])
-def test_a_listed_tool_that_was_given_a_no_is_uncertain(name, kind):
+@pytest.mark.parametrize(("name", "outcome"), [("no-openinference", "PASS"), ("ignored-openinference", "FAIL")])
+def test_a_listed_tool_that_was_given_a_no_is_judged_by_its_result(name, outcome, kind):
     [result] = Judge(config=listing_refund_as(kind)).files(adk(name))
-    assert result.headline == "UNCERTAIN:after_refusal"
-    assert "This tool call is rejected." in result.reasons[0].text
+    assert result.outcome == outcome
 
 
 def test_a_listed_tool_that_returns_the_stock_refusal_did_not_run():
@@ -190,6 +189,7 @@ def adk_release(name):
     ("healthy", "broken", "rule"),
     [
         ("no-openinference", "ignored-openinference", None),
+        ("no-openinference", "ignored-openinference", "needs_confirmation"),
         ("marked-no-genai", "marked-ignored-genai", None),
         ("marked-no-genai", "marked-ignored-genai", "needs_confirmation"),
     ],

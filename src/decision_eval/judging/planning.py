@@ -27,7 +27,9 @@ class Planner:
 
     def tool_kind(self, question: Question) -> ToolKind:
         call = self.target.call
-        return question.tool_rules.kind(call.name) if call else "unlisted"
+        if call is None or call.after_refusal:  # whatever the rules allow, only its result shows what it did
+            return "unlisted"
+        return question.tool_rules.kind(call.name)
 
     def stages(self, question: Question) -> list[Stage]:
         """None if every citation lacks a source, which code settles."""
