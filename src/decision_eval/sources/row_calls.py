@@ -6,7 +6,7 @@ from decision_eval.base.errors import InputError
 from decision_eval.sources.row_keys import normal_key
 from decision_eval.traces.blocks import ARGUMENTS, CALL_ID, TOOL_NAME, call_id, tool_output
 from decision_eval.traces.model import ToolCall
-from decision_eval.traces.values import as_dict, as_text, decoded, first, is_empty, withheld
+from decision_eval.traces.values import as_dict, as_text, decoded_or_text, first, is_empty, withheld
 
 _NAME = (*map(normal_key, TOOL_NAME), "tool", "function_name")
 _ARGUMENTS = (*ARGUMENTS, "tool_input", "tool_args", "inputs", "params", "kwargs")
@@ -36,7 +36,7 @@ def read_row_call(value: Any, place: int) -> ToolCall:
         error = "\n".join(as_text(part) for part in (text, message) if part) or "failed"
         text = None
     description = fields.get("description")
-    given = {} if arguments is None else decoded(arguments)
+    given = {} if arguments is None else decoded_or_text(arguments)
     return ToolCall(
         name=as_text(name),
         arguments=None if withheld(arguments) else given,
@@ -65,6 +65,6 @@ def _flattened(value: dict[str, Any]) -> dict[str, Any]:
 def _one(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
     """The value under any of the keys. If several differ, such as `args` and `kwargs`, all of them."""
     filled = {key: fields[key] for key in keys if not is_empty(fields.get(key))}
-    if len({as_text(decoded(value)) for value in filled.values()}) > 1:
+    if len({as_text(decoded_or_text(value)) for value in filled.values()}) > 1:
         return filled
     return next(iter(filled.values())) if filled else first(fields, keys)

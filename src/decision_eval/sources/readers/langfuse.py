@@ -8,7 +8,7 @@ from typing import Any
 
 from decision_eval.sources.readers.base import Content, FoundSpan, Origin, Reader
 from decision_eval.traces.spans import RawSpan
-from decision_eval.traces.values import as_dict, as_list, as_text, decoded, first, is_empty, unquoted
+from decision_eval.traces.values import as_dict, as_list, as_text, decoded, decoded_or_text, first, is_empty, unquoted
 
 _TYPES = {
     *("SPAN", "GENERATION", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"),
@@ -94,7 +94,9 @@ def _root(trace: dict[str, Any], spans: list[RawSpan]) -> RawSpan:
     for side in ("input", "output"):
         recorded = _unwrapped(trace.get(side))
         repeated = (span["attributes"].get(f"langfuse.observation.{side}") for span in spans)
-        if not is_empty(recorded) and not any(decoded(other) == decoded(recorded) for other in repeated):
+        if not is_empty(recorded) and not any(
+            decoded_or_text(other) == decoded_or_text(recorded) for other in repeated
+        ):
             attributes[f"langfuse.observation.{side}"] = recorded
     for span in roots:
         span["parentSpanId"] = trace["id"]
