@@ -70,7 +70,7 @@ def _problem(turn: Turn) -> str | None:
 
 
 def print_session(session: Session, states: Sequence[dict[str, object]] | None) -> None:
-    say(f"Session {session.session_id}")
+    say(f"{'Row' if session.is_row else 'Session'} {session.session_id}")
     if states is None:
         for number, turn in enumerate(session.turns, 1):
             _print_turn(number, turn)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from decision_eval.base.errors import ConfigError
 from decision_eval.base.settings import Given, Settings
 from decision_eval.cli.output import warn
-from decision_eval.cli.reading_summary import keys_passed_over
 from decision_eval.questions.config import Config
 from decision_eval.records.record import Record
+from decision_eval.sources.notes import reading_notes
 from decision_eval.sources.saved import SavedSessions
 
 if TYPE_CHECKING:
@@ -20,15 +20,13 @@ if TYPE_CHECKING:
 
 def read_saved(paths: Sequence[str], config: Config) -> SavedSessions:
     saved = SavedSessions(config.file.keep_attributes).read(paths)
-    note_passed_over(saved)
+    print_reading_notes(saved)
     return saved
 
 
-def note_passed_over(saved: SavedSessions) -> None:
-    if saved.ignored:
-        warn(f"note: passed over {len(saved.ignored)} files that hold no spans or rows, such as {saved.ignored[0]}")
-    if saved.passed_over:
-        warn(f"note: {keys_passed_over(saved)}")
+def print_reading_notes(saved: SavedSessions) -> None:
+    for note in reading_notes(saved):
+        warn(f"note: {note}")
 
 
 def saved_judging(

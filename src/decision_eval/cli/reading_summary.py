@@ -1,13 +1,13 @@
 """The summary that `inspect` ends with: what was read, what was not, and the cure."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from decision_eval.cli.extracted import has_cut, lacks_content
+from decision_eval.sources.notes import reading_notes
 from decision_eval.sources.saved import SavedSessions
 from decision_eval.traces.model import Session
 
-_NAMED = 5
 _FINDINGS = {
     "unnamed": (
         "no session id, so each stands alone and is judged without the turns before it; "
@@ -43,10 +43,7 @@ class ReadingSummary:
     def lines(self, saved: SavedSessions, problems: int) -> Iterator[str]:
         held = ", ".join(_counted(self._counts[name], name) for name in ("session", "turn", "tool call"))
         yield f"Read {_counted(saved.files_read, 'file')}: {held}."
-        if skipped := [*saved.ignored, *saved.skipped]:
-            yield f"Passed over {_counted(len(skipped), 'file')} with no spans or rows: {_some(skipped)}."
-        if saved.passed_over:
-            yield keys_passed_over(saved)
+        yield from reading_notes(saved)
         if problems:
             yield f"Could not read {_counted(problems, 'input')}; each is named in an error above."
         for cure, count in self._cures.most_common():
@@ -54,15 +51,6 @@ class ReadingSummary:
         for name, finding in _FINDINGS.items():
             if self._counts[name]:
                 yield f"{_counted(self._counts[name], 'turn')} with {finding}."
-
-
-def keys_passed_over(saved: SavedSessions) -> str:
-    return f"Passed over these keys of rows, which the judge is not shown: {', '.join(sorted(saved.passed_over)[:50])}."
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
 
 
 def _counted(count: int, noun: str) -> str:

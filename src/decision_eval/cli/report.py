@@ -29,7 +29,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about stored records."""
     from decision_eval.analysis.labels import labelled_by_question
-    from decision_eval.cli.inputs import note_passed_over, refuse_to_overwrite
+    from decision_eval.cli.inputs import print_reading_notes, refuse_to_overwrite
     from decision_eval.review.reading import Reader
     from decision_eval.review.recorded import read_baseline, read_store
     from decision_eval.review.report import report_page
@@ -47,7 +47,7 @@ def report(
     )
     reader = Reader(paths or (), scope)
     run = reader.read() if paths else read_store(scope)
-    note_passed_over(reader.saved)
+    print_reading_notes(reader.saved)
     before = read_baseline(baseline, scope) if baseline else None
     labelled = labelled_by_question(labels, opened, loaded, question or ()) if labels else {}
     page = report_page(run, baseline=before, labelled=labelled, by=by or ())

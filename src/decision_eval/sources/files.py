@@ -13,12 +13,12 @@ MAX_FILE_BYTES = 256 * 2**20
 _CHUNK = 2**20
 _UNPACKED_AT_ONCE = 16 * 2**20
 # What lies beside traces and never holds any. Every other file of a folder is opened.
-_OTHER_NAMES = ("readme", "license", "licence", "notice", "changelog", "makefile", "thumbs.db", "desktop.ini")
+_OTHER_NAMES = ("readme", "license", "licence", "notice", "changelog", "makefile")
 _OTHER_SUFFIXES = (
     *(".md", ".rst", ".html", ".pdf", ".docx", ".toml", ".ini", ".cfg", ".lock", ".py", ".pyc", ".ipynb", ".js", ".ts"),
     *(".sh", ".png", ".jpg", ".jpeg", ".gif", ".svg", ".mp3", ".mp4", ".wav", ".db", ".sqlite", "-wal", "-shm"),
+    *(".doc", ".odt", ".pptx", ".whl"),
 )
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".csv")
 
 
 class InputFile(NamedTuple):
@@ -33,7 +33,7 @@ def is_trace_file(name: str) -> bool:
     base = name.rpartition("/")[2].lower()
     if not base or base.startswith((".", "~$")) or base.endswith(_OTHER_SUFFIXES):
         return False
-    return base.endswith(_DATA_SUFFIXES) or not base.startswith(_OTHER_NAMES)
+    return base.removesuffix(".txt") not in _OTHER_NAMES
 
 
 def sources(paths: Iterable[str | Path]) -> Iterator[InputFile | InputError]:

@@ -13,10 +13,21 @@ from decision_eval.traces.values import deeper
 
 _SHAPES = tuple(reader.contents for reader in READERS if reader.contents)
 _LISTS = tuple(reader.listed for reader in READERS if reader.listed)
-_PACKED = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".parquet", ".arrow", ".avro", ".pkl", ".pickle")
+_PACKED = (
+    *(".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".lz4", ".br", ".snappy", ".numbers", ".fods"),
+    *(".parquet", ".arrow", ".feather", ".avro", ".orc", ".pkl", ".pickle", ".msgpack", ".bson", ".h5", ".duckdb"),
+)
+# How such a file begins under any other name. The last is Excel's XML Spreadsheet.
+_PACKED_START = re.compile(
+    rb"PAR1|ARROW1|Obj\x01|BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|\x80[\x02-\x05]|.{257}ustar[\0 ]"
+    rb'|.{0,200}<\?mso-application progid="Excel',
+    re.DOTALL,
+)
+_NOT_READ = "is a kind of file that is not read; unpack it, or save it as JSON Lines or CSV"
 _JSON_START = re.compile(r'[\s\ufeff]*(?:\[\s*)*\{\s*"')
 _OUR_KEYS = re.compile(
-    r"""(?:["']|^[ -]*)(?:trace_?id|span_?id|user|answer|messages|tool_calls|role)\\?["']?\s*:""", re.I | re.M
+    r"""(?:["']|^[ -]*)(?:trace_?id|span_?id|user|assistant|customer|answer|messages|tool_calls|role)\\?["']?\s*:""",
+    re.I | re.M,
 )
 
 _AT_THE_TOP = Origin(top=True)
@@ -27,12 +38,14 @@ class Unrecognised(NamedTuple):
 
 
 def documents(source: InputFile) -> Iterator[tuple[int, Any]]:
-    """Each document with its line number. A line that cannot be read comes as an InputError."""
+    """Each document with its line number. A line that cannot be read comes as an InputError, a remark as a Note."""
     name = source.name.lower().removesuffix(".gz")
     if name.endswith(_PACKED):
-        raise InputError("is a kind of file that is not read; unpack it, or save it as JSON Lines or CSV")
+        raise InputError(_NOT_READ)
     data = read_bytes(source)
     by_name = next((reader for reader in READERS if name.endswith(reader.suffixes)), None)
+    if by_name is None and _PACKED_START.match(data):
+        raise InputError(_NOT_READ)
     reader = by_name or next(reader for reader in READERS if reader.recognises and reader.recognises(data))
     if source.listed and by_name is None and reader is json_text.READER:
         _require_json(data)

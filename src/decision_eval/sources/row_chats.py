@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from decision_eval.base.errors import InputError
-from decision_eval.sources.row_keys import RowFields, field_of, items_of, unknown_role
+from decision_eval.sources.row_keys import RowFields, field_of, items_of, unknown_role, with_message_keys
 from decision_eval.traces.messages import MESSAGE_KEYS, Message, read_message, read_messages
 from decision_eval.traces.values import nanoseconds
 
@@ -28,7 +28,7 @@ def read_chat(fields: RowFields, name: str) -> list[Message]:
 
 def _messages(value: Any, key: str) -> list[Message]:
     found = []
-    for number, item in enumerate(items_of(value), 1):
+    for number, item in enumerate(map(with_message_keys, items_of(value)), 1):
         # Beside a message, an item is read as it would be in a chat, where calls and results may stand alone.
         beside_a_message = read_messages([{"role": "user", "content": ""}, item], "assistant") or []
         messages = beside_a_message[1:]

@@ -12,6 +12,7 @@ from decision_eval.traces.messages import read_message, role_named
 from decision_eval.traces.values import as_dict, first, is_empty
 
 SPEAKER_KEYS = ("role", "from", "speaker", "sender")
+_CAPITALISED_SPEAKERS = frozenset(form for key in SPEAKER_KEYS for form in (key.title(), key.upper()))
 TEXTS = ("user", "answer", "tool_calls", "messages")
 # A row's id is a digest of these, in this order. Stored labels rest on it.
 FIELDS: tuple[str, ...] = (
@@ -124,8 +125,17 @@ def _field_for(key: str, row: dict[str, Any]) -> str | None:
     return name
 
 
+def with_message_keys(value: Any) -> Any:
+    """.NET, PowerShell and spreadsheets write a message's keys as `Role` and `Content`."""
+    if not isinstance(value, dict) or _CAPITALISED_SPEAKERS.isdisjoint(value) or "role" in value:
+        return value
+    return {normal_key(key): inner for key, inner in value.items()}
+
+
 def is_chat(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and read_message(item) for item in value[:3])
+    if not isinstance(value, list):
+        return False
+    return any(isinstance(item, dict) and read_message(with_message_keys(item)) for item in value[:3])
 
 
 def unknown_role(value: Any) -> str | None:

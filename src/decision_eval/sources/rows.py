@@ -33,6 +33,8 @@ def is_row(value: dict[str, Any]) -> bool:
     named = {field_of(key) for key in value}
     if {"user", "answer"} <= named or any(key.strip().lower() in TEXTS for key in value):
         return True
+    if {"question", "answer"} <= named:  # a row, so that the refusal says to rename `question`
+        return True
     if "tool_calls" in named or any(is_chat(inner) for inner in value.values()):
         return True
     chats = (as_list(inner) for key, inner in value.items() if field_of(key) in ("messages", "history"))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.sources.files import InputFile, is_trace_file, sources
 from decision_eval.sources.finding import Unrecognised, documents, find
-from decision_eval.sources.readers.base import FoundRow, FoundSpan, NotData, Origin
+from decision_eval.sources.readers.base import FoundRow, FoundSpan, NotData, Note, Origin
 from decision_eval.sources.readers.chat_logs import joined
 from decision_eval.sources.readers.json_text import too_many_values
 from decision_eval.sources.rows import passed_over, read_row
@@ -66,6 +66,7 @@ class SavedSessions:
         self.ignored: list[str] = []  # JSON files in folders that hold neither spans nor rows
         self.skipped: list[str] = []  # files in folders that are plainly something else, such as a README
         self.passed_over: set[str] = set()  # keys of rows that are not read
+        self.assumed: list[str] = []  # what was assumed in reading a file, with its name
         self.files_read = 0
         self._layouts: set[tuple[str, ...]] = set()
         self._keep_attributes = keep_attributes
@@ -86,8 +87,12 @@ class SavedSessions:
         arrivals_before, problems_before = self._spool.arrivals, len(self.problems)
         count, is_object = 0, False
         strays: list[str] = []
+        notes: list[str] = []
         try:
             for line, document in joined(documents(source)):
+                if isinstance(document, Note):
+                    notes.append(f"{source.name} {document.text}")
+                    continue
                 count, is_object = count + 1, isinstance(document, dict)
                 strays += self._take(document, f"{source.name}, line {line}")[: _MAX_STRAYS - len(strays)]
         except MemoryError:
@@ -100,6 +105,7 @@ class SavedSessions:
         is_lone_object = count == 1 and is_object and not _has_lines(source.name)
         if self._spool.arrivals > arrivals_before:
             self.files_read += 1
+            self.assumed += notes
             self._report(strays)
         elif len(self.problems) > problems_before:
             self._report(strays)

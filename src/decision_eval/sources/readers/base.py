@@ -36,6 +36,12 @@ class Inner(NamedTuple):
     rows: bool = False  # it is the list of a data set's rows
 
 
+class Note(NamedTuple):
+    """Comes among a file's documents, to say what was assumed in reading it."""
+
+    text: str
+
+
 class NotData(InputError):
     """A file that is plainly something else, such as a server's log. In a folder it is no fault."""
 
