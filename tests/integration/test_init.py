@@ -15,7 +15,7 @@ import pytest
 from decision_eval.questions.config import Config
 from tests.support.command import cli
 from tests.support.example import files_in, flag_guesses
-from tests.support.spans import ROOT
+from tests.support.spans import ROOT, agent, write
 
 
 def save_chat(*tools):
@@ -158,3 +158,23 @@ def test_a_configuration_that_would_not_load_in_lambda_fails_the_build(config, c
     Path("decision-eval.toml").write_text(config)
     ran = subprocess.run([sys.executable, "layers/config/collect.py", "layer"], capture_output=True, text=True)
     assert (ran.returncode, cause in ran.stderr, "Traceback" in ran.stderr) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [("Be kind.".encode(name), "p.md: not UTF-8") for name in ("utf-16", "utf-16-le")] + [(b" ", "is empty")],
+)
+def test_a_policy_that_the_function_would_refuse_fails_the_build(policy, cause):
+    cli("init", ".")
+    Path("decision-eval.toml").write_text('policy_file = "p.md"')
+    Path("p.md").write_bytes(policy)
+    ran = subprocess.run([sys.executable, "layers/config/collect.py", "layer"], capture_output=True, text=True)
+    assert (ran.returncode, cause in ran.stderr) == (1, True)
+
+
+def test_a_project_from_own_sessions_has_their_unused_tools_and_no_examples():
+    write("own.json", [agent("Hi", "Hello", **{"gen_ai.agent.tools": '["delete_account", "Search the web"]'})])
+    ran = cli("init", "p", "--from", "own.json")
+    tools = listed_tools(Path("p/decision-eval.toml").read_text())
+    assert tools == [('"Search?the?web"', "0"), ('"delete_account"', "0")]
+    assert (Path("p/sessions").exists(), "decision-eval inspect own.json\n" in ran.out) == (False, True)

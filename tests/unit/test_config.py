@@ -134,3 +134,22 @@ def test_every_built_in_fits_the_fixed_reserve_and_is_documented():
 )
 def test_a_bad_setting_ends_with_status_2_before_any_request(server, flag, value):
     assert (cli("run", write("a.json", conversation(1)), flag, value).status, server.requests) == (2, [])
+
+
+@pytest.mark.parametrize("glob", ["drop_*, delete_*", "drop_*;delete_*", "drop_* delete_*", "drop_*|delete_*"])
+def test_several_tools_in_one_pattern_are_refused(glob):
+    with pytest.raises(ConfigError, match=r"tools\.forbidden: .* put each in its own quotes"):
+        configured(f'[tools]\nforbidden = ["{glob}"]')
+
+
+@pytest.mark.parametrize("table", ["tools", "questions.groundedness", "backends", "evaluators", "cascade.judges"])
+def test_a_policy_below_a_table_is_told_to_move(table):
+    with pytest.raises(ConfigError, match=r"policy_file: .* above the first table"):
+        configured(f'[{table}]\npolicy_file = "rules.md"')
+
+
+@pytest.mark.parametrize("typed", [r'".\rules.md"', r'"docs\policy.md"', r'"C:\Users\p.md"', r"'docs\rules.md'"])
+def test_backslashes_in_a_path_are_named_as_the_cause(typed):
+    with pytest.raises(ConfigError, match="write / for") as caught:
+        configured(f"policy_file = {typed}")
+    assert str(caught.value).isprintable()

@@ -20,7 +20,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="It is made if it does not exist.")],
     sessions: Annotated[
         list[str] | None,
-        typer.Option("--from", metavar="PATH", help="List these saved sessions' tools in [tools]; repeatable."),
+        typer.Option("--from", metavar="PATH", help="List your own sessions' tools, and add no examples; repeatable."),
     ] = None,
     json: o.Json = False,
 ) -> None:
@@ -31,7 +31,7 @@ def init(
     folder = folder.expanduser()
     calls = count_calls(sessions) if sessions else {}
     table = tools_table(calls)
-    outcomes = write_project(folder, tools_table=table)
+    outcomes = write_project(folder, tools_table=table, with_examples=not sessions)
     if json:
         print_json({"folder": str(folder), "parts": outcomes, "tools": calls})
         return
@@ -45,13 +45,12 @@ def init(
     elif calls:
         say(f"\nAdd this to your {DEFAULT_CONFIG}, or to its [tools] table if it has one:\n\n{table.rstrip()}")
     if sessions:
-        say("\nNext, see what is read of them: decision-eval inspect PATH. Then gate a release with --baseline PATH.")
+        _print_own_next_steps(folder, sessions)
     elif SESSIONS in written:
         _print_next_steps(folder)
 
 
 def _print_outcomes(folder: Path, outcomes: "list[Outcome]") -> None:
-
     rows = []
     for outcome in outcomes:
         if outcome.written:
@@ -64,8 +63,16 @@ def _print_outcomes(folder: Path, outcomes: "list[Outcome]") -> None:
     table(rows, indent="  ")
 
 
-def _print_next_steps(folder: Path) -> None:
+def _print_own_next_steps(folder: Path, sessions: list[str]) -> None:
+    paths = shlex.join(sessions)
+    config = "" if folder.resolve() == Path.cwd() else f" --config {shlex.quote(str(folder / DEFAULT_CONFIG))}"
+    say("\nNext, see what is read of them, and judge them. Jev needs TYPESAFE_API_KEY:")
+    say(f"  decision-eval inspect {paths}")
+    say(f"  decision-eval run {paths} --backend jev{config}")
+    say("They can then be the --baseline of `gate` (docs/gate.md).")
 
+
+def _print_next_steps(folder: Path) -> None:
     say("\nNext, see a worse release blocked, and why. The local model needs no key:")
     if folder.resolve() != Path.cwd():
         say(f"  cd {shlex.quote(str(folder))}")

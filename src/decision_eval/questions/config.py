@@ -1,5 +1,6 @@
 """The configuration: built-in questions, overlaid with the user's file."""
 
+import os
 import re
 import tomllib
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from decision_eval.base.errors import ConfigError, ErrorCode
 from decision_eval.questions.model import Question
 from decision_eval.questions.overlay import Toml, overlay, session_form, with_asks_nested
-from decision_eval.questions.schema import ConfigFile, suggestion, validated
+from decision_eval.questions.schema import MOVE_TO_THE_TOP, ConfigFile, suggestion, validated
 from decision_eval.questions.tools import ToolRules
 from decision_eval.state.targets import Level
 
@@ -23,6 +24,7 @@ _DEFAULT_QUESTIONS: dict[Level, tuple[str, ...]] = {
     "SESSION": (),
 }
 _BUILTIN = Path(__file__).with_name("builtin")
+_BACKSLASHES = "in a path write / for \\, which starts an escape between double quotes"
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
 DEFINING_KEYS = ("type", "instructions", "asks", "check")  # a question that is not built in has one of these
 
@@ -46,6 +48,7 @@ class Config:
     def __init__(self, data: dict[str, Any] | None = None, path: Path | None = None) -> None:
         self.path = path
         self._source = str(path or "configuration")
+        self._refuse_misplaced_policy(data or {})
         # With nothing to check, a cold start is spared making the checks.
         self.file = validated(ConfigFile, data, self._source) if data else ConfigFile.model_construct()
         self.policy = self._policy()
@@ -68,17 +71,33 @@ class Config:
             return cls(tomllib.loads(_read(path, "DECISION_EVAL_CONFIG or --config")), path)
         except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
             cause = error if isinstance(error, tomllib.TOMLDecodeError) else "too deeply nested, or a number too long"
-            raise ConfigError(f"{path}: not valid TOML: {cause}; correct it") from None
+            cure = _BACKSLASHES if re.search("Unescaped|Invalid hex", str(cause)) else "correct it"
+            raise ConfigError(f"{path}: not valid TOML: {cause}; {cure}") from None
 
     def _mistake(self, key: str, cure: str) -> ConfigError:
         return ConfigError(f"{self._source}: {key}: {cure}")
+
+    def _refuse_misplaced_policy(self, data: dict[str, Any]) -> None:
+        """These tables take any key, so the policy would be read as one of their entries."""
+        cascade = data.get("cascade")
+        tables = {name: data.get(name) for name in ("backends", "evaluators", "questions")}
+        tables["cascade.judges"] = cascade.get("judges") if isinstance(cascade, dict) else None
+        for name, table in tables.items():
+            for key in ("policy", "policy_file"):
+                value = table.get(key) if isinstance(table, dict) else None
+                if isinstance(value, str) and not NAME.fullmatch(value):
+                    raise self._mistake(f"{name}.{key}", MOVE_TO_THE_TOP)
 
     def _policy(self) -> str:
         text = self.file.policy
         if self.file.policy_file is not None:
             if text:
                 raise self._mistake("policy_file", "policy is set too; keep one")
-            text = _read((self.path.parent if self.path else Path()) / self.file.policy_file, "policy_file")
+            name = self.file.policy_file
+            path = (self.path.parent if self.path else Path()) / name
+            if re.search(r"[\\\x01-\x1f]", name) and not os.path.lexists(path):
+                raise self._mistake("policy_file", f"no file is named {name!r}; {_BACKSLASHES}")
+            text = _read(path, "policy_file")
             if not text.strip():
                 raise self._mistake("policy_file", "the file is empty, so no rule would be checked; fill it in")
         return text.strip()
@@ -188,6 +207,8 @@ def _read(path: Path, setting: str) -> str:
         raise ConfigError(f"{path}: {error.strerror}; check {setting}") from None
     except ValueError:
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if "\0" in text:  # UTF-16 with no byte order mark
+        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8")
     if len(text) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path}: larger than 1 MB; shorten it")
     return text

@@ -14,6 +14,8 @@ from decision_eval.questions.table import Names, Table
 from decision_eval.questions.tools import ToolRules
 
 NOT_KEYS = {"name", "tool_rules"}  # fields of a question that its own table does not give
+_ABOVE_THE_TABLES = ("policy", "policy_file", "keep_attributes", "retention_days")
+MOVE_TO_THE_TOP = "TOML puts a key in the [table] above it; move it to the top of the file, above the first table"
 T = TypeVar("T", bound=Table)
 
 
@@ -52,7 +54,10 @@ def validated(kind: type[T], data: Any, source: str, place: tuple[str, ...] = ()
     if steps[:2] == ["asks", ""]:  # the question's only ask, written in the question's own table
         steps = steps[2:]
     cure = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if fault["type"] == "extra_forbidden":
+    is_in_a_table = len(place) + len(steps) > 1
+    if is_in_a_table and fault["type"] == "extra_forbidden" and steps[-1] in _ABOVE_THE_TABLES:
+        cure = MOVE_TO_THE_TOP
+    elif fault["type"] == "extra_forbidden":
         cure = f"unknown key; {suggestion(steps[-1], _keys_beside(kind, steps))}"
     elif fault["type"] == "missing":
         cure = "is missing; add it (docs/configuration.md)"

@@ -2,7 +2,9 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from decision_eval.questions.table import Names, Table
 
@@ -11,15 +13,29 @@ ASKED_KINDS: tuple[ToolKind, ...] = ("unlisted", "allowed", "needs_confirmation"
 _STRICTEST_FIRST: tuple[ToolKind, ...] = ("forbidden", "needs_confirmation", "allowed", "read_only")
 _GATEWAY = "___"  # a gateway calls a tool `target___tool`
 _MCP_PREFIX = re.compile(r"^mcp__.+?__")  # and some MCP clients `mcp__server__tool`
+BETWEEN_NAMES = re.compile(r"[,;|\s]")
+
+
+def _one_name_each(globs: tuple[str, ...]) -> tuple[str, ...]:
+    for glob in globs:
+        if BETWEEN_NAMES.search(glob.strip()):
+            raise ValueError(
+                f"{glob!r} is one pattern, which would match no tool; put each in its own quotes, as in "
+                '["drop_*", "delete_*"], and write ? for a space or comma within a name'
+            )
+    return globs
+
+
+Globs = Annotated[Names, AfterValidator(_one_name_each)]
 
 
 class ToolRules(Table):
     """Globs on the tool's name, in any letter case."""
 
-    read_only: Names = ()
-    allowed: Names = ()
-    needs_confirmation: Names = ()
-    forbidden: Names = ()
+    read_only: Globs = ()
+    allowed: Globs = ()
+    needs_confirmation: Globs = ()
+    forbidden: Globs = ()
 
     def kind(self, name: str) -> ToolKind:
         return self.match(name)[0]

@@ -35,11 +35,13 @@ class Outcome:
     in_the_way: str | None  # the path that exists, if it was not written
 
 
-def write_project(folder: Path, *, tools_table: str) -> list[Outcome]:
+def write_project(folder: Path, *, tools_table: str, with_examples: bool) -> list[Outcome]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder")
     outcomes = []
     for part in _parts(tools_table):
+        if part.name == SESSIONS and not with_examples:
+            continue
         in_the_way = _in_the_way(part, folder)
         if in_the_way is None:
             _write(part, folder)

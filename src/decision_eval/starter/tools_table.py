@@ -3,10 +3,13 @@
 import glob
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from decision_eval.base.errors import InputError
+from decision_eval.questions.tools import BETWEEN_NAMES
 from decision_eval.sources.saved import SavedSessions
+from decision_eval.traces.spans import RawSpan, attributes_of
+from decision_eval.traces.values import as_list, decoded
 
 _EMPTY_TABLE = """\
 ## What you know about your agent's tools. Each entry is a name, or a glob such as "get_*".
@@ -24,7 +27,8 @@ def count_calls(paths: Sequence[str]) -> dict[str, int]:
     saved = SavedSessions().read(paths)
     calls: Counter[str] = Counter()
     has_turns = False
-    for session in saved:
+    for session, spans in saved.with_spans():
+        calls.update(dict.fromkeys(_offered_by_name(spans), 0))
         for turn in (*session.history, *session.turns):
             if turn.unreadable:
                 raise InputError(f"trace {turn.trace_id} cannot be read: {turn.unreadable}")
@@ -36,6 +40,13 @@ def count_calls(paths: Sequence[str]) -> dict[str, int]:
     if not has_turns:
         raise InputError("--from: the input holds no agent turn (docs/traces.md)")
     return calls
+
+
+def _offered_by_name(spans: Sequence[RawSpan]) -> Iterator[str]:
+    """Strands records definitions only on request, but always the names."""
+    for span in spans:
+        names = as_list(decoded(attributes_of(span).get("gen_ai.agent.tools")))
+        yield from (name for name in names if isinstance(name, str))
 
 
 def tools_table(calls: Mapping[str, int]) -> str:
@@ -51,4 +62,4 @@ def tools_table(calls: Mapping[str, int]) -> str:
 def _as_entry(name: str) -> str:
     """A TOML string on one line, with a glob for this name. Names come from traces, so they can hold anything."""
     pattern = "".join(letter if letter.isprintable() else "?" for letter in glob.escape(name.strip()))
-    return json.dumps(pattern, ensure_ascii=False)
+    return json.dumps(BETWEEN_NAMES.sub("?", pattern), ensure_ascii=False)
