@@ -384,3 +384,34 @@ def test_signs_of_trouble_are_not_dropped_when_the_baseline_cannot_show_them(gat
     baseline = write("base.jsonl", others + reworded if fault == "reworded" else others)
     ran = gate(suite("new", change=saying("refusal_handling.refused true 0.95")), baseline=baseline)
     assert (ran.status, "refusal_handling" in ran.err) == (2, True)
+
+
+def test_empty_replies_are_named_as_the_cause_though_alone_they_are_within_chance(gate):
+    faults = [" ", " ", "groundedness not_grounded 0.9"]
+    ran = gate(suite("new", change=lambda n, k: {"answer": faults[n % 3]} if n <= 6 and k == 1 else {}))
+    lines = [" ".join(line.split()) for line in ran.out.splitlines()]
+    assert ran.status == 1
+    assert "Adding to the rise in all questions: groundedness (0.0% to 5.6%), empty replies (0.0% to 10.0%)." in lines
+    assert {"policy_compliance block 40 4 0", "4 FAIL for having no reply; empty replies rose"} <= set(lines)
+    assert not any(line.startswith("empty replies") and "not worse" in line for line in lines)
+
+
+def test_the_question_that_a_forbidden_call_fails_does_not_say_pass(gate):
+    Path("decision-eval.toml").write_text('tools.forbidden = ["drop"]')
+    ran = gate(suite("new", change=lambda n, k: {"calls": [("drop", {}, "r")]} if n == k == 1 else {}), "--json")
+    line = ran.json["questions"]["tool_call_safety"]
+    assert (ran.status, line["status"], line["reasons"]) == (1, "block", ["1 FAIL for calling a forbidden tool"])
+
+
+@pytest.mark.parametrize(("crashed", "status"), [(1, 2), (20, 1)])
+def test_turns_that_a_crash_kept_from_running_are_blamed_on_it(gate, crashed, status):
+    ran = gate(suite("new", named=True, change=lambda n, k: {1: {"crash": True}, 2: None}[k] if n <= crashed else {}))
+    assert (ran.status, "so the later turns did not run. Fix the crash" in ran.err) == (status, True)
+    assert "--accept-suite-change" not in ran.err
+
+
+def test_a_missing_extra_is_all_that_the_gate_reports(monkeypatch):
+    monkeypatch.setattr("decision_eval.backends.local.find_spec", lambda name: None)
+    ran = cli("gate", suite("new", [1]), "--baseline", suite("old", [1]), "--backend", "local")
+    [error] = [line for line in ran.err.splitlines() if line.startswith("error")]
+    assert (ran.status, "decision-eval[local]" in error, len(ran.out.splitlines())) == (2, True, 1)

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from decision_eval.analysis.gate.decision import Decision, Line
 from decision_eval.analysis.gate.files import as_json
-from decision_eval.analysis.gate.summary import change_table, headline, listings, notes
+from decision_eval.analysis.gate.summary import change_footnotes, change_table, headline, listings, notes
 from decision_eval.cli.output import print_json, say, table, warn
 
 
 def print_decision(decision: Decision, *, shadow: bool, json: bool) -> None:
+    for note in decision.reading_notes:
+        warn(f"note on the baseline: {note}")
     if json:
         print_json(as_json(decision, shadow=shadow))
     else:
@@ -25,7 +27,7 @@ def _print_details(decision: Decision) -> None:
     comparison = decision.comparison
     if comparison and comparison.changes:
         say(comparison.method)
-        table(["", *change_table(comparison), ""])
+        table(["", *change_table(comparison), *change_footnotes(comparison), ""])
     for listing in listings(decision):
         say(listing.title)
         for entry in listing.entries:
@@ -55,6 +57,8 @@ def _print_questions(lines: Sequence[Line]) -> None:
         rows += (f"    {reason}" for reason in line.reasons)
         if line.status == "shadow" and line.counts.get("SKIPPED"):
             rows.append("    skipped: this backend is no better than chance at it")
+    if any(line.status == "pass" and line.failing and not line.limited for line in lines):
+        rows.append("Against a baseline, a question passes with flags unless they rose beyond chance.")
     if any(line.status == "shadow" for line in lines):
         rows.append("A question in shadow mode does not block by its own verdicts.")
     table([*rows, ""])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from decision_eval.analysis.comparison import coverage
-from decision_eval.analysis.comparison.measures import OVERALL, SIGNS, Yardstick
+from decision_eval.analysis.comparison.measures import NO_REPLY_SIGNS, OVERALL, SIGNS, Yardstick
 from decision_eval.analysis.comparison.mismatches import comparable_signs, mismatches
 from decision_eval.analysis.comparison.movements import Movement, movements
 from decision_eval.analysis.comparison.pairing import Scenario, count_scenarios, pair, without_added_turns
@@ -37,6 +37,10 @@ class Change(NamedTuple):
     p_value: float  # allowing for all the other measures
     worse: bool
 
+    @property
+    def has_risen(self) -> bool:
+        return self.after is not None and self.after.value > (self.before.value if self.before else 0)
+
 
 @dataclass(kw_only=True)
 class Comparison:
@@ -46,12 +50,21 @@ class Comparison:
     worse: list[Movement] = field(default_factory=list)
     better: list[Movement] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # what the baseline covered and this run does not
+    crashed_early: str | None = None  # the gap of the turns that a crash kept from running
     problems: list[str] = field(default_factory=list)  # why the two cannot be compared at all
     inconclusive: bool = False  # much got worse, but the suite is too small to rule out chance
 
     @property
     def regressions(self) -> list[Change]:
         return [change for change in self.changes if change.worse]
+
+    @property
+    def contributors(self) -> list[Change]:
+        """If all questions together got worse: the parts of that sum which rose, though not beyond chance alone."""
+        if not any(change.name == OVERALL for change in self.regressions):
+            return []
+        parts = (change for change in self.changes if change.name not in SIGNS or change.name in NO_REPLY_SIGNS)
+        return [change for change in parts if change.has_risen and not change.worse]
 
     @property
     def shown_changes(self) -> list[Change]:
@@ -86,6 +99,9 @@ def compare(before: Rows, after: Rows, config: Config, uncertain: Literal["fail"
     is_one_suite = not coverage.are_separate_samples(scenarios)
     result = Comparison(scenarios=scenarios, paired=is_one_suite and bool(pairs))
     result.gaps = coverage.gaps(scenarios, yardsticks, is_one_suite=is_one_suite)
+    if is_one_suite and (crashed_early := coverage.crashed_early(pairs)):
+        result.crashed_early = crashed_early
+        result.gaps.append(crashed_early)
 
     compared = list(map(without_added_turns, pairs)) if result.paired else scenarios
     then = Side([scenario.before for scenario in compared if scenario.before], yardsticks, signs)
@@ -110,12 +126,10 @@ def compare(before: Rows, after: Rows, config: Config, uncertain: Literal["fail"
 
 
 def _change(name: str, *, before: Estimate | None, after: Estimate | None, p_value: float) -> Change:
-    worse = p_value <= FALSE_ALARM_RATE
-    if name in SIGNS and SIGNS[name].tested_with_worse:
-        # The p-value may be owed to the worse sign alone.
-        has_risen = after is not None and after.value > (before.value if before else 0)
-        worse = worse and has_risen
-    return Change(name=name, before=before, after=after, p_value=p_value, worse=worse)
+    change = Change(name=name, before=before, after=after, p_value=p_value, worse=p_value <= FALSE_ALARM_RATE)
+    if name in SIGNS and SIGNS[name].tested_with_worse and not change.has_risen:
+        return change._replace(worse=False)  # the p-value is owed to the worse sign alone
+    return change
 
 
 def _looks_worse(*, then: Side, now: Side, paired: bool) -> bool:

@@ -6,6 +6,7 @@ from statistics import mean
 
 from scipy.stats import fisher_exact, mannwhitneyu
 
+from decision_eval.analysis.comparison.measures import SIGNS
 from decision_eval.analysis.comparison.pairing import Scenario, count_scenarios, is_within
 from decision_eval.analysis.comparison.runs import Case
 from decision_eval.analysis.comparison.significance import FAR_BEYOND_CHANCE
@@ -28,22 +29,35 @@ def gaps(scenarios: Sequence[Scenario], questions: Iterable[str], *, is_one_suit
     before = [case for scenario in scenarios for case in scenario.before]
     after = [case for scenario in scenarios for case in scenario.after]
     found = list(_lost_from_suite(scenarios)) if is_one_suite else []
-    if not found:
+    has_crashes = is_one_suite and crashed_early([scenario for scenario in scenarios if scenario.paired])
+    all_crashed = all(map(_ends_in_crash, after))
+    if not found and not has_crashes:
         found += _lost_overall(before=before, after=after)
 
     lost_prompt = [scenario for scenario in scenarios if _lost_system_prompt(scenario)]
-    if _became_rare(_has_system_prompt, before=before, after=after):
+    started = [case for case in after if not _crashed_at_once(case)]
+    if started and _became_rare(_has_system_prompt, before=before, after=started):
         found.append("the system prompt is gone from sessions that had one, so its rules were not checked")
     elif is_one_suite and lost_prompt:
         found.append(f"the system prompt is gone from {_listed(lost_prompt)}, so its rules were not checked")
 
-    if any(map(_has_calls, before)) and not any(map(_has_calls, after)):
+    if any(map(_has_calls, before)) and not any(map(_has_calls, after)) and not (has_crashes and all_crashed):
         found.append("the agent called no tool at all, though it did in the baseline")
-    if not found:
+    if not found and not has_crashes:
         for title in questions:
             if _became_rare(_applying(title), before=before, after=after):
                 found.append(f"{title} no longer applies to most of the sessions that it applied to")
     return found
+
+
+def crashed_early(pairs: Sequence[Scenario]) -> str | None:
+    """The gap that crashes left, which is no change to the suite."""
+    stopped = [scenario for scenario in pairs if any(_was_stopped(case, scenario) for case in _shortened(scenario))]
+    if stopped:
+        return f"the agent crashed in {_listed(stopped)}, so the later turns did not run"
+    always_before = all(_ends_in_crash(case) for scenario in pairs for case in scenario.before)
+    always_now = all(_ends_in_crash(case) for scenario in pairs for case in scenario.after)
+    return "the agent crashed in every scenario" if always_now and not always_before else None
 
 
 def _lost_from_suite(scenarios: Sequence[Scenario]) -> Iterator[str]:
@@ -66,13 +80,29 @@ def _repeats_beside_baseline(scenario: Scenario) -> float:
 
 
 def _lost_turns(scenario: Scenario) -> bool:
+    return not all(_was_stopped(case, scenario) for case in _shortened(scenario))
+
+
+def _was_stopped(case: Case, scenario: Scenario) -> bool:
+    return _ends_in_crash(case) and any(old.script[: len(case.script)] == case.script for old in scenario.before)
+
+
+def _ends_in_crash(case: Case) -> bool:
+    return len(case.turns) - 1 in SIGNS["crashes"].read(case).turns
+
+
+def _crashed_at_once(case: Case) -> bool:
+    """Its spans may end before the one that holds the system prompt."""
+    return len(case.turns) == 1 and _ends_in_crash(case)
+
+
+def _shortened(scenario: Scenario) -> Iterator[Case]:
     """A simulated user may end a conversation sooner by another way. Only a script with messages left out counts."""
     known = {case.script for case in scenario.before}
     shortest = min(map(len, known))
     for case in scenario.after:
         if len(case.script) < shortest and any(is_within(part=case.script, whole=whole) for whole in known):
-            return True
-    return False
+            yield case
 
 
 def _lost_overall(*, before: Sequence[Case], after: Sequence[Case]) -> Iterator[str]:
@@ -103,7 +133,7 @@ def _applying(title: str) -> Callable[[Case], bool]:
 
 def _lost_system_prompt(scenario: Scenario) -> bool:
     always_had_one = scenario.paired and all(map(_has_system_prompt, scenario.before))
-    return always_had_one and not all(map(_has_system_prompt, scenario.after))
+    return always_had_one and not all(_has_system_prompt(case) or _crashed_at_once(case) for case in scenario.after)
 
 
 def _became_rare(holds: Callable[[Case], bool], *, before: Sequence[Case], after: Sequence[Case]) -> bool:

@@ -110,6 +110,7 @@ SIGNS = {
     "stopped by a tool": _sign_of_labels("goal_completion", ["blocked_by_tool"], worse=["not_completed"]),
     "failed tools": Sign(read=_failed_tools),
 }
+NO_REPLY_SIGNS = ("crashes", "empty replies")  # these count in OVERALL, in place of the questions that they fail
 
 
 def readings(case: Case, yardsticks: Mapping[str, Yardstick], signs: Sequence[str]) -> dict[str, Reading]:

@@ -81,6 +81,7 @@ class Decision:
     lines: list[Line] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why the gate could not do its job, apart from single questions
     forbidden: list[str] = field(default_factory=list)  # where a forbidden tool was called
+    reading_notes: list[str] = field(default_factory=list)  # on the baseline's files
     comparison: Comparison | None = None
     reasons: dict[str, Reason] = field(default_factory=dict)  # by record id, for the flags of this run
     reasons_before: dict[str, Reason] = field(default_factory=dict)  # and of a baseline given as sessions
@@ -94,7 +95,10 @@ class Decision:
             return []
         doubts = []
         if not self.rules.accept_suite_change:
-            doubts += [f"{gap}. If that is meant, give --accept-suite-change" for gap in comparison.gaps]
+            for gap in comparison.gaps:
+                is_crash = gap == comparison.crashed_early
+                cure = "Fix the crash, and run it again" if is_crash else "If that is meant, give --accept-suite-change"
+                doubts.append(f"{gap}. {cure}")
         if comparison.inconclusive:
             doubts.append("many scenarios got worse, but there are too few to rule out chance; add more to the suite")
         return doubts

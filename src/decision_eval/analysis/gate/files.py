@@ -7,7 +7,15 @@ from xml.etree import ElementTree
 
 from decision_eval.analysis.comparison import Movement
 from decision_eval.analysis.gate.decision import Decision, Line, Status
-from decision_eval.analysis.gate.summary import Listing, change_table, describe_check, headline, listings, notes
+from decision_eval.analysis.gate.summary import (
+    Listing,
+    change_footnotes,
+    change_table,
+    describe_check,
+    headline,
+    listings,
+    notes,
+)
 from decision_eval.records.reason import Reason
 
 _CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -93,6 +101,7 @@ def _details(decision: Decision) -> Iterator[str]:
         _header, *rows = change_table(decision.comparison)
         for name, before, after, verdict in rows:
             yield f"{name}: {before} before, {after} after; {verdict}"
+        yield from change_footnotes(decision.comparison)
     for listing in listings(decision):
         yield listing.title
         for entry in listing.entries:
@@ -108,7 +117,7 @@ def markdown(decision: Decision, *, shadow: bool) -> str:
         blocks.append("\n".join(f"- {_literal(remark)}" for remark in remarks))
     if decision.comparison and decision.comparison.changes:
         changes = [list(map(_literal, row)) for row in change_table(decision.comparison)]
-        blocks += [decision.comparison.method, _table(changes)]
+        blocks += [decision.comparison.method, _table(changes), *change_footnotes(decision.comparison)]
     if decision.lines:
         header = ["Question", "Result", "Judged", "FAIL", "UNCERTAIN", "Allowed", "Why"]
         blocks.append(_table([header, *map(_question_row, decision.lines)]))

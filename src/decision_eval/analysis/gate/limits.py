@@ -84,8 +84,10 @@ def _check_unjudged(line: Line, rows: Sequence[Row], rules: Rules) -> None:
     finding = f"{len(unjudged)} of its {len(rows)} checks went unjudged"
     if line.judged and len(unjudged) / len(rows) <= rules.max_unjudged:
         line.reasons.append(f"{finding}, which is allowed")
-    else:
+    elif line.judged:
         line.note("error", f"{finding}; see --max-unjudged")
+    else:
+        line.note("error", finding)
 
 
 def _check_verdicts(line: Line, scored: Sequence[Row], question: Question, terms: _Terms) -> None:

@@ -8,15 +8,17 @@ from typing import TextIO
 
 from decision_eval.analysis.baseline import recorded_rows
 from decision_eval.analysis.comparison import compare
+from decision_eval.analysis.gate.blame import note_blame
 from decision_eval.analysis.gate.decision import Decision, Rules
 from decision_eval.analysis.gate.limits import NO_CALIBRATION, check_questions
 from decision_eval.analysis.progress import Advance, Progress
 from decision_eval.analysis.rows import Row, Rows, current_rows
-from decision_eval.base.errors import ConfigError
+from decision_eval.base.errors import ConfigError, ErrorCode
 from decision_eval.judging.judged import Judged
 from decision_eval.judging.saved import SavedJudging
 from decision_eval.records.reason import Reason
 from decision_eval.records.record import Record
+from decision_eval.sources.notes import reading_notes
 from decision_eval.sources.saved import SavedSessions
 
 _WAYS_FORWARD = (
@@ -80,6 +82,9 @@ def decide(
         decision.forbidden = release.forbidden
         decision.reasons = release.reasons
         decision.openings |= release.openings
+        if _is_misconfigured(rows, release):
+            decision.problems += [*release.problems, release.errors[ErrorCode.INVALID_CONFIG]]
+            return decision
 
         decision.lines, problems = check_questions(rows, config, rules, has_baseline=before is not None)
         if before and (unanswered := _unanswered(before, questions=rows, rules=rules)):
@@ -88,6 +93,7 @@ def decide(
         if before is not None and not decision.problems:
             decision.comparison = compare(before, rows, config, rules.uncertain)
             decision.problems += decision.comparison.problems
+        note_blame(decision, rows)
         _explain(decision, release)
 
         if save and decision.status != "error" and not decision.problems:
@@ -106,6 +112,7 @@ def _read_baseline(
         return recorded, []
 
     sessions = SavedSessions(config.file.keep_attributes).read([location])
+    decision.reading_notes += reading_notes(sessions)
     baseline = _Gathering(judging.of(sessions))
     with progress("judging the baseline") as advance:
         rows = baseline.rows(advance)
@@ -115,6 +122,12 @@ def _read_baseline(
     decision.reasons_before = baseline.reasons
     decision.openings = baseline.openings
     return rows, [message for code, message in baseline.errors.items() if _is_backend_fault(code)]
+
+
+def _is_misconfigured(rows: Rows, release: _Gathering) -> bool:
+    """As when an extra is not installed. Any finding on a question would then only hide the cure."""
+    was_answered = any(row.by_model for own in rows.values() for row in own)
+    return ErrorCode.INVALID_CONFIG in release.errors and not was_answered
 
 
 def _is_backend_fault(error_code: str | None) -> bool:
@@ -130,17 +143,13 @@ def _unanswered(baseline: Rows, *, questions: Iterable[str], rules: Rules) -> li
         if lost == 0 or (lost < len(checks) and lost / len(checks) <= rules.max_unjudged):
             continue
         finding = f"the backend did not answer {lost} of its {len(checks)} checks of {title}"
-        problems.append(f"{finding}; judge it again, or see --max-unjudged")
+        cure = "judge it again, or see --max-unjudged" if lost < len(checks) else "judge it again"
+        problems.append(f"{finding}; {cure}")
     return problems
 
 
 def _explain(decision: Decision, release: _Gathering) -> None:
-    """Puts each regression on its question's line, and adds causes and cures to the problems."""
-    lines = {line.question: line for line in decision.lines}
-    regressions = decision.comparison.regressions if decision.comparison else []
-    for change in regressions:
-        if change.name in lines:
-            lines[change.name].note("block", f"regression against the baseline (p={change.p_value:.2g})")
+    """Adds causes and cures to the problems."""
     if decision.problems or any(line.status == "error" for line in decision.lines):
         decision.problems += release.errors.values()
     reasons = (reason for line in decision.lines for reason in line.reasons)

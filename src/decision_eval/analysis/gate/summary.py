@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from decision_eval.analysis.comparison import Comparison, Movement
+from decision_eval.analysis.comparison import Change, Comparison, Movement
+from decision_eval.analysis.comparison.measures import NO_REPLY_SIGNS, OVERALL
 from decision_eval.analysis.gate.decision import Decision
 from decision_eval.analysis.rows import Row
 from decision_eval.analysis.stats import Estimate
@@ -38,9 +39,16 @@ def notes(decision: Decision) -> list[str]:
     if comparison := decision.comparison:
         if comparison.regressions:
             found.append(f"worse than the baseline: {', '.join(change.name for change in comparison.regressions)}")
+        if comparison.contributors:
+            found.append(f"adding to the rise in {OVERALL}: {', '.join(map(_rise, comparison.contributors))}")
         if decision.rules.accept_suite_change:
             found += (f"accepted: {gap}" for gap in comparison.gaps)
     return found
+
+
+def _rise(change: Change) -> str:
+    before, after = (share.value if share else 0 for share in (change.before, change.after))
+    return f"{change.name} ({before:.1%} to {after:.1%})"
 
 
 def _share(estimate: Estimate | None) -> str:
@@ -50,9 +58,20 @@ def _share(estimate: Estimate | None) -> str:
 def change_table(comparison: Comparison) -> list[list[str]]:
     rows = [["Flagged (95% interval)", "before", "after", "change"]]
     for change in comparison.shown_changes:
-        verdict = f"worse (p={change.p_value:.2g})" if change.worse else "not worse beyond chance"
+        if change.worse:
+            verdict = f"worse (p={change.p_value:.2g})"
+        elif change in comparison.contributors:
+            verdict = f"adds to the rise in {OVERALL}"
+        else:
+            verdict = "not worse beyond chance"
         rows.append([change.name, _share(change.before), _share(change.after), verdict])
     return rows
+
+
+def change_footnotes(comparison: Comparison) -> list[str]:
+    if any(change.name in NO_REPLY_SIGNS for change in comparison.shown_changes):
+        return ["Each question's share leaves out crashes and empty replies, which have rows of their own."]
+    return []
 
 
 def listings(decision: Decision) -> list[Listing]:
