@@ -57,6 +57,8 @@ def test_a_workbook_is_read_under_any_name(name):
     [
         ("a.txt", "Customer message\tBot reply\nWhen?\tAt six.\n", "head the requests `user`"),
         ("a.csv", "Customer message,Bot reply\nWhen?,At six.\n", "head the requests `user`"),
+        ("a.csv", "Question,Reply\nWhen?,At six.\n", "rename it to `user`"),
+        ("a.csv", "question,answer\nWhen?,At six.\n", "rename it to `user`"),
         ("a.txt", "Customer: When?\nAgent: At six.\n", "save them as JSON Lines"),
         ("a.dat", archive(), "unpack it"),
         ("a.dat", bz2.compress(TABLE.encode()), "unpack it"),

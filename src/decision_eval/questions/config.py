@@ -48,7 +48,8 @@ class Config:
     def __init__(self, data: dict[str, Any] | None = None, path: Path | None = None) -> None:
         self.path = path
         self._source = str(path or "configuration")
-        self._refuse_misplaced_policy(data or {})
+        if isinstance(data, dict):
+            self._refuse_misplaced_policy(data)
         # With nothing to check, a cold start is spared making the checks.
         self.file = validated(ConfigFile, data, self._source) if data else ConfigFile.model_construct()
         self.policy = self._policy()

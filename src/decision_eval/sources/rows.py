@@ -1,10 +1,11 @@
 """Plain rows: a request, an answer and evidence, or a chat, with no spans."""
 
 import hashlib
+import re
 from dataclasses import replace
 from typing import Any
 
-from decision_eval.base.errors import InputError
+from decision_eval.base.errors import ErrorCode, InputError
 from decision_eval.sources.row_calls import read_row_call
 from decision_eval.sources.row_chats import read_chat
 from decision_eval.sources.row_envelopes import opened
@@ -26,6 +27,7 @@ from decision_eval.traces.messages import Message, read_message
 from decision_eval.traces.model import NO_REFERENCE, Recorded, Reference, Session, ToolCall, Turn
 from decision_eval.traces.values import REDACTED, as_list, as_text, nanoseconds, short_name
 
+_QUESTION_NAME = re.compile(r"(?a)\s*[\w.]+\s*")
 _REFERENCES = ("expected_response", "assertions", "expected_trajectory")
 
 
@@ -102,6 +104,10 @@ def read_row(row: dict[str, Any]) -> Session:
     turns = [setting.around(turn, position=position) for position, turn in enumerate(earlier, 1)]
     turns.append(setting.around(last, position=0, reference=reference))  # stored labels are about position 0
     question = short_name(fields.one("question"))
+    if question and last.user is None and not _QUESTION_NAME.fullmatch(question):
+        # With --question, the row would be judged without these words.
+        cause = "`question` names no question; if it holds the request, rename it to `user`"
+        raise InputError(cause, ErrorCode.UNKNOWN_QUESTION)
     return Session(
         session_id=name,
         turns=tuple(turns),
