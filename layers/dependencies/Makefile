@@ -4,9 +4,10 @@ PIP = python3.13 -m pip install --quiet --no-compile --no-deps --only-binary :al
 
 build-DependenciesLayer:
 	$(PIP) --platform manylinux2014_aarch64 --target "$(SITE)" --requirement requirements.txt
-	@# The one native module that is needed is named by architecture, so the same layer also runs on an x86_64 laptop or CI.
-	$(PIP) --platform manylinux2014_x86_64 --target x86_64 $$(grep -i '^pydantic.core' requirements.txt)
+	@# The native modules that are needed are named by architecture, so the same layer also runs on an x86_64 laptop or CI.
+	$(PIP) --platform manylinux2014_x86_64 --target x86_64 $$(grep -iE '^(pydantic.core|python.calamine)' requirements.txt)
 	cp x86_64/pydantic_core/*.so "$(SITE)/pydantic_core/"
+	cp x86_64/python_calamine/*.so "$(SITE)/python_calamine/"
 	python3.13 trim_botocore.py "$(SITE)/botocore"
 	rm -rf "$(SITE)/bin"
 	python3.13 -m compileall -q -j 0 --invalidation-mode unchecked-hash -s "$(ARTIFACTS_DIR)" -p /opt "$(SITE)"

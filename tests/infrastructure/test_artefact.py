@@ -9,6 +9,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import openpyxl
 import pytest
 from bedrock_agentcore.evaluation.custom_code_based_evaluators import EvaluatorOutput
 
@@ -90,6 +91,22 @@ def test_from_event_to_stored_explanation(start, server, cloud):
     paid = len(server.requests)
     assert start("BatchFunction", DECISION_EVAL_SECRET_ARN=secret).invoke(job) == {"sessions": 1, "PASS": 1, "FAIL": 1}
     assert len(server.requests) == paid
+
+
+def test_a_batch_job_reads_tables_and_workbooks(start, server, cloud):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["user", "answer", "context"])
+    workbook.active.append(["When?", "At six.", "Open at six."])
+    workbook.save("a.xlsx")
+    objects = {
+        "a.xlsx": Path("a.xlsx").read_bytes(),
+        "b.txt": "user\tanswer\tcontext\r\nWhere?\tIn Köln.\tThe shop is in Köln.\r\n".encode("utf-16"),
+    }
+    cloud.client("s3").create_bucket(Bucket="traces")
+    for key, body in objects.items():
+        cloud.client("s3").put_object(Bucket="traces", Key=key, Body=body)
+    job = {"BatchInput": {"bucket": "traces", "questions": ["groundedness"]}, "Items": [{"Key": k} for k in objects]}
+    assert start("BatchFunction", TYPESAFE_API_KEY="key").invoke(job) == {"sessions": 2, "PASS": 2}
 
 
 @pytest.fixture
