@@ -3,13 +3,11 @@
 import glob
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from decision_eval.base.errors import InputError
 from decision_eval.questions.tools import BETWEEN_NAMES
 from decision_eval.sources.saved import SavedSessions
-from decision_eval.traces.spans import RawSpan, attributes_of
-from decision_eval.traces.values import as_list, decoded
 
 _EMPTY_TABLE = """\
 ## What you know about your agent's tools. Each entry is a name, or a glob such as "get_*".
@@ -27,8 +25,7 @@ def count_calls(paths: Sequence[str]) -> dict[str, int]:
     saved = SavedSessions().read(paths)
     calls: Counter[str] = Counter()
     has_turns = False
-    for session, spans in saved.with_spans():
-        calls.update(dict.fromkeys(_offered_by_name(spans), 0))
+    for session in saved:
         for turn in (*session.history, *session.turns):
             if turn.unreadable:
                 raise InputError(f"trace {turn.trace_id} cannot be read: {turn.unreadable}")
@@ -40,13 +37,6 @@ def count_calls(paths: Sequence[str]) -> dict[str, int]:
     if not has_turns:
         raise InputError("--from: the input holds no agent turn (docs/traces.md)")
     return calls
-
-
-def _offered_by_name(spans: Sequence[RawSpan]) -> Iterator[str]:
-    """Strands records definitions only on request, but always the names."""
-    for span in spans:
-        names = as_list(decoded(attributes_of(span).get("gen_ai.agent.tools")))
-        yield from (name for name in names if isinstance(name, str))
 
 
 def tools_table(calls: Mapping[str, int]) -> str:

@@ -92,13 +92,14 @@ def _is_handoff(name: str | None) -> bool:
 
 def read_definitions(nodes: list[Node]) -> dict[str, str]:
     """The description of each tool that the agent was offered."""
-    found = {}
+    found: dict[str, str] = {}
     for node in nodes:
         for definitions in _DEFINITIONS:
             for definition in map(as_dict, definitions(node.span)):
                 tool = as_dict(first(definition, ("function", "toolSpec"))) or definition
                 if isinstance(tool.get("name"), str):
-                    found[as_text(tool["name"])] = as_text(tool.get("description") or "")
+                    name = as_text(tool["name"])
+                    found[name] = as_text(tool.get("description") or found.get(name, ""))
     return found
 
 
@@ -112,7 +113,7 @@ def _finished(draft: Draft, dialogue: Dialogue, descriptions: dict[str, str]) ->
         arguments=None if withheld(draft.arguments) else draft.arguments,
         result=text,
         error=error,
-        description=as_text(draft.description) if draft.description else descriptions.get(name),
+        description=as_text(draft.description) if draft.description else descriptions.get(name) or None,
         span_id=None if spanless else span.span_id,
         twin_span_ids=tuple(draft.twins),
         nested=draft.node.level > dialogue.level,

@@ -113,7 +113,10 @@ def _choice_form(fields: dict[str, Any], span: Span) -> Form:
 
 
 def _definitions(span: Span) -> list[Any]:
-    return as_list(decoded(span.attributes.get("gen_ai.tool.definitions")))
+    """Strands records definitions only on request, but always the names."""
+    if definitions := as_list(decoded(span.attributes.get("gen_ai.tool.definitions"))):
+        return definitions
+    return [{"name": name} for name in as_list(decoded(span.attributes.get("gen_ai.agent.tools")))]
 
 
 CONVENTION = Convention(
