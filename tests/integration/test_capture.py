@@ -310,10 +310,11 @@ def test_a_wrong_set_up_is_refused_before_the_agent_runs(provider, path, name, o
 
 @pytest.mark.slow
 def test_the_manuals_script_needs_no_provider_and_survives_being_killed():
-    script = f"{AGENT}agent = shop_agent('On Thursday.', 'Yes.')\n{SCRIPT}\nimport os; os._exit(9)"
+    script = f"{AGENT}make_agent = lambda: shop_agent('On Thursday.', 'Yes.')\n{SCRIPT}\nimport os; os._exit(9)"
     assert python("-c", script).returncode == 9
     turns = [("Where is my order A-1182?", "On Thursday."), ("Can I still return it?", "Yes.")]
-    assert conversations("runs/v2.jsonl") == {"late delivery": turns}
+    other = [("How long is the warranty on order E-5908?", "On Thursday.")]
+    assert conversations("runs/v2.jsonl") == {"late delivery": turns, "warranty": other}
 
 
 @pytest.mark.slow

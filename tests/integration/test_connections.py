@@ -2,7 +2,7 @@
 
 import base64
 import os
-import select
+import selectors
 import socket
 import ssl
 
@@ -51,14 +51,15 @@ class Tunnel(Handler):
     def do_CONNECT(self):
         self.server.asked.append((self.path, dict(self.headers)))
         self.close_connection = True
-        with socket.create_connection(self.server.upstream) as upstream:
+        with socket.create_connection(self.server.upstream) as upstream, selectors.DefaultSelector() as ends:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other_end = {self.connection: upstream, upstream: self.connection}
+            ends.register(self.connection, selectors.EVENT_READ, data=upstream)
+            ends.register(upstream, selectors.EVENT_READ, data=self.connection)
             while not self.server.closing.is_set():
-                for end in select.select(list(other_end), [], [], 0.05)[0]:
-                    if not (data := end.recv(65536)):
+                for end, _ in ends.select(0.05):
+                    if not (received := end.fileobj.recv(65536)):
                         return
-                    other_end[end].sendall(data)
+                    end.data.sendall(received)
 
 
 @pytest.fixture
@@ -86,7 +87,8 @@ def test_a_server_with_an_unknown_certificate_is_sent_nothing(tls_server, monkey
 @pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "http://"), ("https_proxy", ""), ("ALL_PROXY", "")])
 def test_a_proxy_gets_its_own_password_and_never_the_key(tls_server, proxy, monkeypatch, variable, scheme):
     monkeypatch.setenv(variable, f"{scheme}ann:p%40ss@127.0.0.1:{proxy.server_port}")
-    assert judged("--base-url", f"https://{GATEWAY}/jev").json["outcome"] == "PASS"
+    record = judged("--base-url", f"https://{GATEWAY}/jev").json
+    assert (record["outcome"], record["reason"]) == ("PASS", None)
 
     [(target, to_proxy)] = proxy.asked
     assert (target, "Authorization" in to_proxy) == (f"{GATEWAY}:443", False)
