@@ -22,23 +22,33 @@ _JSON_STARTS = ("{", "[", '"')
 
 
 def is_small(event: dict[str, Any]) -> bool:
-    """Too small to be near any limit. `marshal` measures it several times as fast as `json`."""
+    """Too small to be near any limit."""
+    packed = _packed(event)
+    return packed is not None and len(packed) < _SMALL
+
+
+def _packed(part: Any) -> bytes | None:
+    """For quick upper bounds, which spare most events a count of their values. None if it is nested very deeply.
+
+    `marshal` is several times as fast as `json`. It too starts each object with `{` and each array with `[`.
+    """
     try:
-        return len(marshal.dumps(event, 2)) < _SMALL  # later versions write a repeated key only once
-    except ValueError:  # nested very deeply
-        return False
+        return marshal.dumps(part, 2)  # later versions write a repeated key only once
+    except ValueError:
+        return None
 
 
 def require_room(event: dict[str, Any], spans: list[Any]) -> None:
     """JSON within a text counts too, unless there is so much of it that the text is never parsed."""
     if len(spans) > MAX_EVENT_SPANS:
         raise _too_many(f"{MAX_EVENT_SPANS:,} spans and log records")
-    _require_few_containers(event)
+    if _may_have_too_many_containers(event):
+        _require_few_containers(event)
     objects = [span for span in spans if isinstance(span, dict)]
     if sum(len(as_list(span.get(key))) for span in objects for key in EVENT_LISTS) > MAX_SPAN_EVENTS:
         raise _too_many(f"{MAX_SPAN_EVENTS:,} span events")
     for trace_id, raws in by_trace(objects).items():
-        if _has_too_many_values(raws, most_values_in) and _has_too_many_values(raws, values_in):
+        if _may_have_too_many_values(raws) and _has_too_many_values(raws, values_in):
             raise _too_many(f"{MAX_TRACE_VALUES:,} JSON values in trace {trace_id}")
     if _has_too_many_values(event.get("evaluationReferenceInputs"), values_in):
         raise _too_many(f"{MAX_TRACE_VALUES:,} JSON values in evaluationReferenceInputs")
@@ -50,6 +60,17 @@ def require_few_texts(session: Session) -> None:
         count += sum(map(len, (turn.tools, turn.documents, turn.later_documents, turn.prompt_context, turn.remarks)))
     if count > MAX_EVENT_TEXTS:
         raise _too_many(f"{MAX_EVENT_TEXTS:,} calls, documents and messages")
+
+
+def _may_have_too_many_containers(event: dict[str, Any]) -> bool:
+    packed = _packed(event)
+    return packed is None or sum(map(packed.count, (b"{", b"[", b"."))) > MAX_EVENT_CONTAINERS
+
+
+def _may_have_too_many_values(spans: list[Any]) -> bool:
+    packed = _packed(spans)
+    is_long = packed is None or len(packed) > MAX_TRACE_VALUES  # a value takes at least a byte
+    return is_long and _has_too_many_values(spans, most_values_in)
 
 
 def _require_few_containers(event: dict[str, Any]) -> None:
