@@ -169,13 +169,11 @@ def batches(folder):
     def run(path, env, *flags):
         for file in folder.glob("store.db*"):
             file.unlink()
-        return measure(
-            COMMAND, "run", path, "--evaluator", "turn", "--json", "--store", folder / "store.db", *flags, env=env
-        )
+        return measure(COMMAND, "run", path, "--evaluator", "turn", "--store", folder / "store.db", *flags, env=env)
 
     path = spans.write(folder / "rows.jsonl", rows(6400))
     with backend(0.2) as env:
-        speed = 6400 / run(path, env, "--concurrency", 64).seconds
+        speed = 6400 / run(path, env, "--json", "--concurrency", 64).seconds
         row(
             "Batch, 200 ms backend, 64 in flight",
             f"{speed:.0f} requests/s",
@@ -190,17 +188,15 @@ def batches(folder):
         {question.name: {key or "q": ask.wire for key, ask in question.asks.items()} for question in questions}
     )
     with backend() as env:
-        ours, theirs = interleaved(
-            3,
-            lambda: run(path, env),
+        stored, printed, theirs = interleaved(
+            5,
+            lambda: run(path, env, "--quiet"),
+            lambda: run(path, env, "--json"),
             lambda: measure(PEERS, "-P", ROOT / "benchmarks/peer/jevals_runner.py", path, asks, 16, env=env),
         )
-        speeds = (
-            f"{5000 / ours.seconds:.0f} turns/s",
-            f"jevals {5000 / theirs.seconds:.0f}",
-            f"{theirs.seconds / ours.seconds:.2f}",
-        )
-        row("Batch, instant backend, both at their default of 16 in flight", *speeds, "at least 2")
+    for name, ours in (("Batch, instant backend, 16 in flight", stored), ("The same, with `--json` too", printed)):
+        speeds = (f"{5000 / ours.seconds:.0f} turns/s", f"jevals {5000 / theirs.seconds:.0f}")
+        row(name, *speeds, f"{theirs.seconds / ours.seconds:.2f}", "at least 2")
 
 
 def start_up(folder):

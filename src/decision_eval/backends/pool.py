@@ -4,6 +4,7 @@ import ipaddress
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from urllib.request import getproxies, proxy_bypass
 
@@ -27,17 +28,20 @@ def is_loopback(url: httpx.URL) -> bool:
 
 
 class Pool:
-    """A stack of pools with one connection each, from httpcore, which is the layer below httpx.
+    """A stack of connections from httpcore, which is the layer below httpx.
 
-    A shared pool polls every idle connection twice in each request, and httpx's client adds cookies and redirects.
+    Their own pool polls every idle connection twice in each request, and httpx's client adds cookies and redirects.
     Together they cost more CPU than the request does.
     """
 
     def __init__(self, url: httpx.URL) -> None:
-        self._proxy = _proxy_for(url)
         # Loading the root certificates takes longer than a request, and plain HTTP has no use for them.
-        self._tls = httpx.create_ssl_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._idle: list[httpcore.ConnectionPool] = []
+        tls = httpx.create_ssl_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        maker = httpcore.ConnectionPool(
+            tls, proxy=_proxy_for(url), keepalive_expiry=_KEEP_ALIVE_SECONDS, network_backend=OneWriteBackend()
+        )
+        self._new_connection = partial(maker.create_connection, _address(url).origin)
+        self._idle: list[httpcore.ConnectionInterface] = []
 
     @contextmanager
     def send(
@@ -63,13 +67,15 @@ class Pool:
         finally:
             self._idle.append(connection)
 
-    def _take(self) -> httpcore.ConnectionPool:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return httpcore.ConnectionPool(
-                self._tls, proxy=self._proxy, keepalive_expiry=_KEEP_ALIVE_SECONDS, network_backend=OneWriteBackend()
-            )
+    def _take(self) -> httpcore.ConnectionInterface:
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return self._new_connection()
+            if connection.is_available() and not connection.has_expired():
+                return connection
+            connection.close()
 
 
 def _address(url: httpx.URL) -> httpcore.URL:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from decision_eval.records.record import Record
 
-MOST_RECORDS = 400
+MOST_RECORDS = 100
 MOST_SECONDS = 1.0
 
 

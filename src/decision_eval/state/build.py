@@ -150,6 +150,8 @@ class StateBuilder:
         return self._context.fit(room, query, user_words=reading.user_words, in_parts=in_parts, favoured=favoured)
 
     def _unread(self, reading: Reading, cuts: Mapping[str, Cut], fitted: Fitted) -> bool:
+        if not cuts and not reading.user_words:
+            return False
         lost = {name for name, cut in cuts.items() if cut.characters or cut.related}
         if self._name in lost or not FROM_ANSWER.isdisjoint(self._gaps):
             return True
