@@ -1,4 +1,5 @@
 # `sam build` runs this. The layer is read-only in Lambda, so bytecode that is not shipped is compiled on every cold start.
+# requirements.txt leaves out anyio, which only httpx's async client uses.
 SITE = $(ARTIFACTS_DIR)/python
 PIP = python3.13 -m pip install --quiet --no-compile --no-deps --only-binary :all: --python-version 3.13
 

@@ -37,6 +37,12 @@ def test_the_layer_keeps_every_service_that_a_function_calls():
     assert {"dynamodb", "bedrock-agentcore-control"} <= called <= TRIMMING["SERVICES"]
 
 
+def test_the_layer_keeps_every_operation_that_a_function_may_call_on_the_table():
+    allowed = set(re.findall(r"dynamodb:([A-Z]\w+)", (ROOT / "template.yaml").read_text()))
+    assert "BatchGetItem" in allowed
+    assert [name for name in allowed if not TRIMMING["is_kept"]("dynamodb", name)] == []
+
+
 @pytest.mark.slow
 def test_trimmed_clients_reach_the_same_endpoints_with_the_same_operations(monkeypatch):
     monkeypatch.delenv("AWS_ENDPOINT_URL")  # the clients are only made; nothing is sent
@@ -48,14 +54,16 @@ def test_trimmed_clients_reach_the_same_endpoints_with_the_same_operations(monke
     def facts(session, service, region):
         meta = session.create_client(service, region).meta
         model = meta.service_model
-        shapes = {name: list(getattr(model.shape_for(name), "members", ())) for name in model.shape_names}
+        operations = [name for name in model.operation_names if TRIMMING["is_kept"](service, name)]
+        used = trimmed.get_service_model(service).shape_names
+        shapes = {name: list(getattr(model.shape_for(name), "members", ())) for name in used}
         parameters = [parameter.name for parameter in model.client_context_parameters]
         return (
             parameters,
             meta.endpoint_url,
             meta.partition,
             meta.config.signature_version,
-            model.operation_names,
+            operations,
             shapes,
         )
 

@@ -11,9 +11,10 @@ from email.utils import parsedate_to_datetime
 
 from decision_eval.base.errors import BackendError, ErrorCode, StateTooLarge, Transient
 
-_COUNTS = re.compile(r"prompt of (\d{1,9}) tokens exceeds the context window of (\d{1,9})")
-_TOO_LARGE = re.compile(r"max_tokens_exceeded|context.{0,12}(?:window|length)")
-_MODEL = re.compile(r"(?<![a-z])model(?![a-z])", re.IGNORECASE)
+# As texts, so that a cold start does not compile them.
+_COUNTS = r"prompt of (\d{1,9}) tokens exceeds the context window of (\d{1,9})"
+_TOO_LARGE = r"max_tokens_exceeded|context.{0,12}(?:window|length)"
+_MODEL = r"(?i)(?<![a-z])model(?![a-z])"
 _RETIRED = (
     "set --model, DECISION_EVAL_MODEL or the stack's Model to the full id of a current one "
     "(docs.typesafe.ai/models), then calibrate again"
@@ -48,11 +49,11 @@ def fault(name: str, status: int, headers: Mapping[str, str], body: bytes, *, mo
         return _denied(said, status, text, is_jev=name == "jev")
     if re.search(r'"detail"\s*:\s*\[', text):
         text = ""  # a fault of the schema, which echoes the state
-    if status in (400, 422) and (counts := _COUNTS.search(text)):
+    if status in (400, 422) and (counts := re.search(_COUNTS, text)):
         return StateTooLarge(int(counts[2]) / max(1, int(counts[1])))
-    if status == 413 or (status in (400, 422) and _TOO_LARGE.search(text)):
+    if status == 413 or (status in (400, 422) and re.search(_TOO_LARGE, text)):
         return StateTooLarge()
-    if model and status in (400, 404, 410) and _MODEL.search(text):
+    if model and status in (400, 404, 410) and re.search(_MODEL, text):
         return BackendError(f"{said}: the model {model} is retired or unknown; {_RETIRED}", ErrorCode.BACKEND_NOT_FOUND)
     if status in (404, 405, 501) or status < 400:
         return BackendError(f"{said}: no such route; {_ROUTE}", ErrorCode.BACKEND_NOT_FOUND)

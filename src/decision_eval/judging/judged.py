@@ -1,13 +1,15 @@
 """A piece of work with its records, and the result that they make."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from decision_eval.judging.checks import Work
-from decision_eval.records.reason import Reason
 from decision_eval.records.record import Record
 from decision_eval.records.result import Result, combine, severity
 from decision_eval.records.verdict import FLAGGED
+
+if TYPE_CHECKING:  # the Lambda gives no reasons, so its cold start does without them
+    from decision_eval.records.reason import Reason
 
 
 class Judged(NamedTuple):
@@ -15,7 +17,7 @@ class Judged(NamedTuple):
     records: Sequence[Record]  # one for each check, in order
     policy: str = ""
 
-    def reasons(self) -> list[Reason]:
+    def reasons(self) -> list["Reason"]:
         """For the flags that decide, the worst first."""
         from decision_eval.judging.reasons import reason_for  # the Lambda does without it
 

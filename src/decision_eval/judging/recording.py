@@ -4,8 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
@@ -39,8 +38,7 @@ _AN_ERROR = re.compile(
 )
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Recorder:
+class Recorder(NamedTuple):
     target: Target
     posed: Posed
     profile: Profile | None  # None if the backend could not even be described
@@ -195,14 +193,16 @@ def _usage(asked: Sequence[Asked]) -> dict[str, Any]:
         for name, lost in each.state.cuts.items():
             cut[name] = max(cut.get(name, 0), lost.characters)
     answers = {each.state_key: each.answer for each in asked}
-    usage = {
+    usage: dict[str, Any] = {
         "evidence_truncated": bool(cut),
         "cut": cut,
         "answers": answers,
         "input_tokens": sum(answer.input_tokens for answer in answers.values()),
         "latency_ms": sum(answer.latency_ms for answer in answers.values()),
     }
-    return usage | {"judged_at": asked[-1].answer.at} if asked else usage
+    if asked:
+        usage["judged_at"] = asked[-1].answer.at
+    return usage
 
 
 def with_follow_up(record: Record, pointer: Pointer | None, answered: Sequence[Answered]) -> Record:

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from decision_eval.records.reason import Reason
 from decision_eval.records.record import Record
 from decision_eval.records.verdict import TEXT_CUT, WORST_FIRST, Outcome, Thresholds, reaches_a_threshold
+
+if TYPE_CHECKING:  # the Lambda gives no reasons, so its cold start does without them
+    from decision_eval.records.reason import Reason
 
 MAX_TEXT = 2048  # AgentCore's limit on an explanation and an error message
 _CHECKS: tuple[Outcome, ...] = ("PASS", "UNCERTAIN", "FAIL", "ERROR")
@@ -24,7 +27,7 @@ class Result:
     error_code: str | None = None
     records: tuple[Record, ...] = ()
     session_id: str | None = None
-    reasons: tuple[Reason, ...] = ()  # one for each flag that decides, the worst first. They hold trace text
+    reasons: tuple["Reason", ...] = ()  # one for each flag that decides, the worst first. They hold trace text
 
     @property
     def passed(self) -> bool:
@@ -47,7 +50,7 @@ def severity(record: Record) -> tuple[bool, int, float]:
 
 
 def combine(
-    records: Sequence[Record], *, whole_session: bool, maybe_incomplete: bool = False, reasons: Sequence[Reason] = ()
+    records: Sequence[Record], *, whole_session: bool, maybe_incomplete: bool = False, reasons: Sequence["Reason"] = ()
 ) -> Result:
     """The worst deciding record gives the outcome and the label."""
     ranked = sorted(records, key=severity)

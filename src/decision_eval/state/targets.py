@@ -18,7 +18,7 @@ Day = tuple[str | None, int, int]  # the year as written, if it is; the month; t
 _NANOSECONDS_A_DAY = 86_400 * 10**9
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Memo:
     """Work that the targets of one session share."""
 
