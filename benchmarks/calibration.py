@@ -30,7 +30,7 @@ def main():
         "`fail_at`",
         "Held-out false pass",
         "False fail",
-        "To review",
+        "UNCERTAIN",
     )
     for name in SETS:
         rows = labelled(name)

@@ -5,9 +5,16 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.harness import INVOKE, RUNTIME, backend, deployed_paths, heading, measure, row, session, timed
+from benchmarks.harness import RUNTIME, backend, deployed_paths, heading, measure, row, session, timed
 from decision_eval import Judge
 from tests.support.large_events import CROWDS, PLACES, SHAPES, crowded_event, large_event
+
+INVOKE = """
+import json, sys, types
+from decision_eval.handler import lambda_handler
+context = types.SimpleNamespace(get_remaining_time_in_millis=lambda: 300_000)
+print(lambda_handler(json.load(open(sys.argv[1])), context).get("errorCode", "judged"))
+"""
 
 
 def memory():
@@ -21,7 +28,8 @@ def memory():
             path.write_text(json.dumps(event, ensure_ascii=False))
             assert path.stat().st_size <= 6 * 2**20
             used = measure(RUNTIME, "-P", "-c", INVOKE, path, env=env)
-            return f"{used.megabytes:.0f} MB, {used.cpu:.1f} s"
+            ending = used.out.splitlines()[-1]
+            return f"{used.megabytes:.0f} MB, {used.cpu:.1f} s" + ("" if ending == "judged" else f", {ending}")
 
         heading("6 MB of", *(f"in the {place}" for place in PLACES))
         for shape in SHAPES:

@@ -117,7 +117,7 @@ def million(folder, env):
 
 def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large, backend() as env:
-        heading("Sessions of 3 turns", "100", "1,000", "Growth")
+        heading("Sessions", "100", "1,000", "Growth")
         for (name, usual), (_, tenfold) in zip(
             commands(Path(small), 100, env), commands(Path(large), 1000, env), strict=True
         ):
