@@ -27,13 +27,13 @@ def test_faults_of_single_requests_never_open_the_breaker():
     assert breaker.refusal() is None
 
 
-def test_records_are_written_after_a_second_or_when_400_wait():
+def test_records_are_written_after_a_second_or_when_100_wait():
     clock, written = SimpleNamespace(now=0), []
     buffer = RecordBuffer(written.append, lambda: clock.now)
-    for number in range(401):
+    for number in range(101):
         buffer.add(number)
         buffer.flush_if_due()
-    assert written == [list(range(400))]
+    assert written == [list(range(100))]
     clock.now = 1.1
     buffer.flush_if_due()
-    assert written[1:] == [[400]]
+    assert written[1:] == [[100]]
